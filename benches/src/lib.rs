@@ -1,0 +1,1 @@
+//! Benchmarks of Fuel and its peers.

@@ -1,0 +1,1 @@
+//! Fuel's built-in device backends.

@@ -1,0 +1,1 @@
+//! Fuel's dtypes, shapes, kernel IR, backend trait and reference interpreter.

@@ -1,0 +1,1 @@
+//! Fuel's lazy graph: recording, fusion, planning and evaluation.

@@ -1,0 +1,1 @@
+//! Lazy, fused tensors with pluggable device backends.
