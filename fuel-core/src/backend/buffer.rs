@@ -1,0 +1,66 @@
+//! Device memory, and host memory on its way to a device.
+
+use std::{any::Any, ops::Deref};
+
+use super::from_another_backend;
+use crate::{Error, Result};
+
+/// A device's memory, in whatever type its backend keeps it.
+pub struct Buffer(Box<dyn Any + Send + Sync>);
+
+impl Buffer {
+    /// Wraps a backend's own memory.
+    pub fn new(memory: impl Any + Send + Sync) -> Self {
+        Self(Box::new(memory))
+    }
+
+    /// What was wrapped, or an error if that is not a `T`.
+    #[inline]
+    pub fn get<T: Any>(&self) -> Result<&T> {
+        self.0.downcast_ref().ok_or_else(|| from_another_backend("buffer"))
+    }
+
+    /// What was wrapped, or an error if that is not a `T`.
+    #[inline]
+    pub fn get_mut<T: Any>(&mut self) -> Result<&mut T> {
+        self.0.downcast_mut().ok_or_else(|| from_another_backend("buffer"))
+    }
+}
+
+/// Owned, read-only bytes on the host, in native byte order and with any alignment: a `Vec`, or
+/// part of a mapped file.
+pub struct HostData(Box<dyn AsRef<[u8]> + Send + Sync>);
+
+impl HostData {
+    /// The bytes that `owner` lends.
+    pub fn new(owner: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
+        Self(Box::new(owner))
+    }
+
+    /// The bytes of `elements`, without a copy.
+    pub fn from_vec<T: bytemuck::Pod + Send + Sync>(elements: Vec<T>) -> Self {
+        struct Elements<T>(Vec<T>);
+
+        impl<T: bytemuck::Pod> AsRef<[u8]> for Elements<T> {
+            fn as_ref(&self) -> &[u8] {
+                bytemuck::cast_slice(&self.0)
+            }
+        }
+
+        Self::new(Elements(elements))
+    }
+
+    /// `count` zeros, or an error where `vec!` would abort.
+    pub fn zeroed_vec<T: bytemuck::Pod>(count: usize) -> Result<Vec<T>> {
+        bytemuck::try_zeroed_vec(count)
+            .map_err(|()| Error::OutOfMemory { bytes: count.saturating_mul(size_of::<T>()) })
+    }
+}
+
+impl Deref for HostData {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        (*self.0).as_ref()
+    }
+}

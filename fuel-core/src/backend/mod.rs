@@ -1,0 +1,88 @@
+//! What a device must do for Fuel to run on it.
+
+mod buffer;
+mod capabilities;
+mod location;
+
+use std::{any::Any, sync::Arc};
+
+pub use buffer::{Buffer, HostData};
+pub use capabilities::{DeviceCapabilities, DeviceLimits};
+pub use location::DeviceLocation;
+
+use crate::{
+    DType, Error, Fault, Result,
+    kernel::{Kernel, Launch},
+};
+
+/// A device: memory, and a way to run [`Kernel`]s on it.
+///
+/// Fusion, caching, random counters and falling back to the host are done above this trait. Any
+/// thread may call any method at any time. Work takes effect in the order in which it was handed
+/// over, and need not have finished before [`download`](Self::download) or
+/// [`synchronize`](Self::synchronize). To get back to the concrete type, use
+/// [`downcast_ref`](#method.downcast_ref).
+pub trait DynBackendDevice: Any + Send + Sync {
+    /// What the device is and what it can do. It is asked once.
+    fn describe(&self) -> DeviceCapabilities;
+
+    /// Memory for `count` elements of `dtype`, with any contents. Dropping it frees it.
+    fn allocate(&self, dtype: DType, count: usize) -> Result<Buffer>;
+
+    /// A buffer that holds `data`. It is seldom written, so a device that can read host memory may
+    /// keep `data` and copy nothing until then.
+    fn upload(&self, dtype: DType, data: HostData) -> Result<Buffer>;
+
+    /// Fills `destination` with the bytes of `buffer` from `byte_offset` on.
+    fn download(&self, buffer: &Buffer, byte_offset: usize, destination: &mut [u8]) -> Result<()>;
+
+    /// Prepares `kernel` for any number of launches, or declines it with `None`. Fuel then splits
+    /// it up or runs it on the host.
+    fn compile(&self, kernel: &Kernel) -> Result<Option<CompiledKernel>>;
+
+    /// Runs a kernel. One that meets bad data finishes its other elements and returns the fault.
+    fn launch(&self, kernel: &CompiledKernel, launch: Launch<'_>) -> Result<Option<Fault>>;
+
+    /// Waits for all work handed over so far.
+    fn synchronize(&self) -> Result<()>;
+
+    /// Wraps one evaluation: `work` allocates and launches all that it needs. A device can gather
+    /// those launches here and submit them at once.
+    fn submit(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        work()
+    }
+}
+
+impl dyn DynBackendDevice {
+    /// The backend as its concrete type, if that is `T`.
+    pub fn downcast_ref<T: DynBackendDevice>(&self) -> Option<&T> {
+        (self as &dyn Any).downcast_ref()
+    }
+}
+
+impl std::fmt::Debug for dyn DynBackendDevice {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "DynBackendDevice({})", self.describe().name)
+    }
+}
+
+/// Whatever a backend makes of a [`Kernel`].
+#[derive(Clone)]
+pub struct CompiledKernel(Arc<dyn Any + Send + Sync>);
+
+impl CompiledKernel {
+    /// Wraps a backend's own form of a kernel.
+    pub fn new(compiled: impl Any + Send + Sync) -> Self {
+        Self(Arc::new(compiled))
+    }
+
+    /// What was wrapped, or an error if that is not a `T`.
+    pub fn get<T: Any>(&self) -> Result<&T> {
+        self.0.downcast_ref().ok_or_else(|| from_another_backend("kernel"))
+    }
+}
+
+#[cold]
+fn from_another_backend(what: &str) -> Error {
+    Error::Device(format!("the {what} was made by another backend"))
+}
