@@ -1,1 +1,5 @@
-//! Fuel's built-in device backends.
+//! Fuel's built-in backends. They use only what a backend from outside can use.
+//!
+//! Programs use them through `fuel_tensor`.
+
+pub use fuel_core::reference::ReferenceBackend as CpuBackend;

@@ -1,0 +1,79 @@
+//! What a device has done so far, and how much memory it holds.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+use fuel_core::backend::Buffer;
+
+macro_rules! counters {
+    ($($(#[$doc:meta])* $name:ident,)+) => {
+        /// What a device has done since it was opened, on all threads.
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub struct Counters {
+            $($(#[$doc])* pub $name: usize,)+
+        }
+
+        #[derive(Default)]
+        pub(crate) struct Meter {
+            $(pub $name: AtomicUsize,)+
+        }
+
+        impl Meter {
+            pub fn read(&self) -> Counters {
+                Counters { $($name: self.$name.load(Relaxed),)+ }
+            }
+        }
+    };
+}
+
+counters! {
+    /// Kernels run.
+    kernels,
+    /// Of those, the ones that the backend declined and the host ran.
+    host_fallbacks,
+    /// Kernels given to the backend to compile.
+    compiles,
+    /// Programs planned, as opposed to found in the plan cache.
+    plans,
+    /// Uploads and downloads.
+    copies,
+    /// The bytes in those copies.
+    copied_bytes,
+    /// The bytes of tensor data now held. A backend's pools and packed weights are not included.
+    live_bytes,
+    /// The most that `live_bytes` has been.
+    peak_bytes,
+}
+
+impl Meter {
+    pub fn count_copy(&self, bytes: usize) {
+        self.copies.fetch_add(1, Relaxed);
+        self.copied_bytes.fetch_add(bytes, Relaxed);
+    }
+}
+
+/// A device buffer that counts as live until it is dropped.
+pub(crate) struct Storage {
+    pub buffer: Buffer,
+    pub bytes: usize,
+    meter: Arc<Meter>,
+}
+
+impl Storage {
+    pub fn new(buffer: Buffer, bytes: usize, meter: &Arc<Meter>) -> Self {
+        let live = meter.live_bytes.fetch_add(bytes, Relaxed) + bytes;
+        if live > meter.peak_bytes.load(Relaxed) {
+            meter.peak_bytes.fetch_max(live, Relaxed);
+        }
+        Self { buffer, bytes, meter: meter.clone() }
+    }
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        self.meter.live_bytes.fetch_sub(self.bytes, Relaxed);
+    }
+}

@@ -1,0 +1,222 @@
+//! The graph's nodes. There is no graph object: a node is kept alive by those that read it.
+
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
+
+use fuel_core::{
+    DType, Error, Fault, Origin, Scalar, Shape, View,
+    kernel::{Axis, BinaryOp, CompareOp, Distribution, ReduceOp, UnaryOp},
+};
+use smallvec::SmallVec;
+
+use crate::{Runtime, counters::Storage, lock};
+
+/// An immutable array that is stored on a device, or knows how to compute itself.
+#[derive(Clone)]
+pub struct Value(Arc<Node>);
+
+/// An operand of an elementwise op.
+#[derive(Clone)]
+pub enum Input {
+    /// An array.
+    Value(Value),
+    /// The same number everywhere.
+    Scalar(Scalar, DType),
+}
+
+pub(crate) type Inputs = SmallVec<[Input; 2]>;
+
+struct Node {
+    op: Op,
+    shape: Shape,
+    dtype: DType,
+    origin: Origin,
+    state: Mutex<State>,
+}
+
+/// What a node computes from its inputs. Whatever is stored is stored in row-major order.
+pub(crate) enum Op {
+    /// Data from the host.
+    Upload,
+    /// One number, repeated. Elementwise ops take it as a scalar, so it is seldom stored.
+    Constant(Scalar),
+    /// A view of input 0, which is not itself a view. The dtype may be input 0's compute type.
+    /// A view is never stored.
+    View(View),
+    /// An elementwise op on inputs with as many elements as the node.
+    Map(MapOp),
+    Reduce(ReduceOp, Axis),
+    Matmul,
+    /// Elements of input 0, at input 1's indices on this axis.
+    Gather(usize),
+    /// Input 0, stored at this view of the `Cat` that reads it.
+    Place(View),
+    /// The buffer that its `Place` inputs fill.
+    Cat,
+    /// Input 0, which belongs to this other runtime.
+    Transfer(Arc<Runtime>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum MapOp {
+    /// To the node's dtype; a copy if that is the input's too.
+    Cast,
+    Unary(UnaryOp),
+    Binary(BinaryOp),
+    Compare(CompareOp),
+    Select,
+    Position,
+    /// Its inputs are the seed and the counter.
+    Random(Distribution),
+}
+
+pub(crate) enum State {
+    Pending(Inputs),
+    Ready(Arc<Storage>),
+    Failed(Failure),
+}
+
+/// A fault, and the op that met it. It sticks to that op's node and to all that depend on it.
+#[derive(Clone, Copy)]
+pub(crate) struct Failure {
+    pub origin: Origin,
+    pub fault: Fault,
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        failure.origin.blame(failure.fault.into())
+    }
+}
+
+impl Value {
+    /// The size of each axis.
+    #[inline]
+    pub fn shape(&self) -> &Shape {
+        &self.0.shape
+    }
+
+    /// The type of the elements.
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        self.0.dtype
+    }
+
+    /// A number that no other live value has.
+    #[inline]
+    pub fn address(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    pub(crate) fn new(op: Op, shape: Shape, dtype: DType, origin: Origin, state: State) -> Self {
+        Self(Arc::new(Node { op, shape, dtype, origin, state: Mutex::new(state) }))
+    }
+
+    pub(crate) fn op(&self) -> &Op {
+        &self.0.op
+    }
+
+    pub(crate) fn origin(&self) -> Origin {
+        self.0.origin
+    }
+
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.0.state)
+    }
+
+    pub(crate) fn is_pending(&self) -> bool {
+        matches!(*self.state(), State::Pending(_))
+    }
+
+    /// Input 0, while the node is pending.
+    pub(crate) fn first_input(&self) -> Option<Value> {
+        match &*self.state() {
+            State::Pending(inputs) => match inputs.first() {
+                Some(Input::Value(input)) => Some(input.clone()),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// The node that holds the elements: a view's input, or else this one.
+    pub(crate) fn base(&self) -> Value {
+        let viewed = matches!(self.op(), Op::View(_)).then(|| self.first_input());
+        viewed.flatten().unwrap_or_else(|| self.clone())
+    }
+
+    /// Where the elements are in the [base](Self::base).
+    pub(crate) fn view(&self) -> View {
+        match self.op() {
+            Op::View(view) => view.clone(),
+            _ => self.shape().into(),
+        }
+    }
+
+    /// Ends the pending state and lets go of the inputs, unless another thread got there first.
+    pub(crate) fn publish(&self, outcome: State) {
+        let mut state = self.state();
+        if matches!(*state, State::Pending(_)) {
+            let inputs = std::mem::replace(&mut *state, outcome);
+            drop(state);
+            drop(inputs);
+        }
+    }
+
+    pub(crate) fn reference_count(&self) -> usize {
+        Arc::strong_count(&self.0)
+    }
+
+    pub(crate) fn downgrade(&self) -> WeakValue {
+        WeakValue(Arc::downgrade(&self.0))
+    }
+}
+
+pub(crate) struct WeakValue(Weak<Node>);
+
+impl WeakValue {
+    /// The value, if it is alive and pending.
+    pub fn pending(&self) -> Option<Value> {
+        self.0.upgrade().map(Value).filter(Value::is_pending)
+    }
+}
+
+impl Input {
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        match self {
+            Self::Value(value) => value.dtype(),
+            Self::Scalar(_, dtype) => *dtype,
+        }
+    }
+}
+
+impl From<&Value> for Input {
+    fn from(value: &Value) -> Self {
+        Self::Value(value.clone())
+    }
+}
+
+impl Node {
+    /// Lets go of the inputs, and moves to `orphans` those that nothing else refers to.
+    fn release_inputs(&mut self, orphans: &mut SmallVec<[Node; 2]>) {
+        let Ok(State::Pending(inputs)) = self.state.get_mut() else { return };
+        while let Some(input) = inputs.pop() {
+            if let Input::Value(Value(node)) = input
+                && let Some(orphan) = Arc::into_inner(node)
+            {
+                orphans.push(orphan);
+            }
+        }
+    }
+}
+
+// Dropping a long chain by recursion would overflow the stack.
+impl Drop for Node {
+    fn drop(&mut self) {
+        let mut orphans = SmallVec::new();
+        self.release_inputs(&mut orphans);
+        while let Some(mut orphan) = orphans.pop() {
+            orphan.release_inputs(&mut orphans);
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! The program as a graph to rewrite: common subexpressions are merged, and views become edges.
+
+use fuel_core::DType;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::Read;
+use crate::{
+    node::MapOp,
+    program::{Arg, Code, Program, Reading, Want},
+};
+
+/// One vertex for each instruction, under the same index.
+pub(super) struct Dag {
+    pub vertices: Vec<Vertex>,
+    pub representatives: Vec<usize>,
+    /// What is wanted of each instruction itself. A vertex has the most that its duplicates have.
+    wants: Vec<Want>,
+}
+
+pub(super) struct Vertex {
+    pub code: Code,
+    pub dtype: DType,
+    pub want: Want,
+    pub operands: SmallVec<[Operand; 3]>,
+    /// For a matmul that stands for a whole attention: the first product, then each op from there
+    /// to the score. Its operands are the queries, keys and values, then those ops' other arrays.
+    pub score: Vec<usize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Operand {
+    Scalar(usize, DType),
+    Array(Edge),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Edge {
+    /// The vertex that computes the elements.
+    pub source: usize,
+    /// The view that they are read through, or else `source`.
+    pub via: usize,
+    pub reading: Reading,
+}
+
+impl Edge {
+    pub fn read(self) -> Read {
+        Read { buffer: self.source, via: self.via }
+    }
+}
+
+impl Vertex {
+    pub fn edges(&self) -> impl Iterator<Item = Edge> {
+        self.operands.iter().filter_map(|operand| match operand {
+            Operand::Array(edge) => Some(*edge),
+            Operand::Scalar(..) => None,
+        })
+    }
+
+    /// Whether it is a step of a kernel's body, as opposed to a head or no work at all.
+    pub fn is_step(&self) -> bool {
+        matches!(self.code, Code::Map(_) | Code::Reduce(..) | Code::Place)
+    }
+
+    pub fn is_head(&self) -> bool {
+        matches!(self.code, Code::Matmul { .. } | Code::Gather(_))
+    }
+
+    pub fn can_fault(&self) -> bool {
+        match self.code {
+            Code::Map(MapOp::Binary(op)) => op.can_fault(self.dtype),
+            Code::Gather(_) => true,
+            _ => false,
+        }
+    }
+}
+
+impl Dag {
+    pub fn new(program: &Program) -> Self {
+        let wants = program.instrs.iter().map(|instr| instr.want).collect();
+        let mut dag = Self { vertices: Vec::new(), representatives: Vec::new(), wants };
+        let mut first_seen = FxHashMap::default();
+        for (index, instr) in program.instrs.iter().enumerate() {
+            let args = program.args(index).iter().map(|&arg| match arg {
+                Arg::Instr(at) => Arg::Instr(dag.representatives[at as usize] as u32),
+                scalar => scalar,
+            });
+            let args: SmallVec<[Arg; 3]> = args.collect();
+            let operands = args.iter().map(|&arg| dag.operand(arg)).collect();
+            // With no arguments, nothing shows that two instructions have the same shape.
+            let mergeable = program.fuse && !args.is_empty() && instr.code != Code::Place;
+            let representative = match mergeable {
+                true => *first_seen.entry((instr.code, instr.dtype, args)).or_insert(index),
+                false => index,
+            };
+            let (code, dtype) = (instr.code, instr.dtype);
+            dag.vertices.push(Vertex { code, dtype, want: Want::No, operands, score: Vec::new() });
+            dag.representatives.push(representative);
+            let want = &mut dag.vertices[representative].want;
+            *want = instr.want.max(*want);
+        }
+        dag
+    }
+
+    fn operand(&self, arg: Arg) -> Operand {
+        let via = match arg {
+            Arg::Scalar(slot, dtype) => return Operand::Scalar(slot as usize, dtype),
+            Arg::Instr(via) => via as usize,
+        };
+        let vertex = &self.vertices[via];
+        Operand::Array(match (vertex.code, vertex.edges().next()) {
+            (Code::View { reading, .. }, Some(base)) => Edge { source: base.source, via, reading },
+            _ => Edge { source: via, via, reading: Reading::Whole },
+        })
+    }
+
+    /// Has `vertex` stored and published, as if it were held.
+    pub fn hold(&mut self, vertex: usize) {
+        if self.vertices[vertex].code != Code::Input {
+            self.wants[vertex] = self.wants[vertex].max(Want::Held);
+            self.vertices[vertex].want = self.vertices[vertex].want.max(Want::Held);
+        }
+    }
+
+    /// Whether the instruction's node is ready once the plan has run.
+    pub fn is_result(&self, instr: usize) -> bool {
+        self.wants[instr] != Want::No && self.vertices[self.representatives[instr]].want != Want::No
+    }
+}

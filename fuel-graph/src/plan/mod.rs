@@ -1,0 +1,121 @@
+//! Planning: from a program to a list of kernels with buffer lifetimes.
+//!
+//! Each pass is linear in the program's length. `dag` removes common subexpressions, `attention`
+//! recognises attention, `fusion` groups what is left and drops dead code, and `lower` writes one
+//! kernel for each group.
+
+mod attention;
+mod cache;
+mod dag;
+mod fusion;
+mod lower;
+
+use std::sync::Arc;
+
+use fuel_core::{Result, backend::CompiledKernel, kernel::Kernel};
+
+pub(crate) use cache::Caches;
+
+use crate::program::{Id, Program};
+use dag::Dag;
+
+/// Kernels in the order to run them. A buffer goes by the index of the instruction that owns it.
+pub(crate) struct Plan {
+    pub tasks: Vec<Task>,
+    /// For each instruction, the first that computes the same.
+    pub representatives: Vec<usize>,
+    /// The instructions to publish at the end; each has its representative's buffer.
+    pub results: Vec<usize>,
+}
+
+/// One launch, in terms of a program's instructions.
+pub(crate) struct Task {
+    pub code: Arc<Compiled>,
+    /// The op that the kernel is named after, whose shape gives its number of positions.
+    pub lead: usize,
+    /// Whether the lead has one element for each row of the axis.
+    pub lead_per_row: bool,
+    pub axis: Option<Id>,
+    pub reads: Vec<Read>,
+    pub writes: Vec<Write>,
+    /// Entries of the bindings' scalars.
+    pub scalars: Vec<usize>,
+    /// The one op in the kernel that can fault.
+    pub fallible: Option<usize>,
+    /// Buffers that nothing needs afterwards.
+    pub frees: Vec<usize>,
+}
+
+/// A kernel, and what the backend made of it unless it declined.
+pub(crate) struct Compiled {
+    pub kernel: Kernel,
+    pub native: Option<CompiledKernel>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Read {
+    pub buffer: usize,
+    /// The instruction whose view is read: the buffer's own, or a view of it.
+    pub via: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Write {
+    pub buffer: usize,
+    pub layout: Layout,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Layout {
+    RowMajor,
+    /// Where this `Place` instruction says.
+    Placed(usize),
+    /// Where each element would be after a copy through this permuting view.
+    Permuted(usize),
+}
+
+impl Plan {
+    /// Plans `program` for a device that takes `max_operands` operands a kernel.
+    fn new(
+        program: &Program,
+        max_operands: usize,
+        mut compile: impl FnMut(Kernel) -> Result<Arc<Compiled>>,
+    ) -> Result<Self> {
+        let mut dag = Dag::new(program);
+        if program.fuse && attention::recognise(&mut dag, max_operands) {
+            let plan = Self::of(dag, program, max_operands, &mut compile)?;
+            let declined = |task: &Task| task.code.native.is_none();
+            let is_attention = |task: &&Task| !task.code.kernel.family.score().is_empty();
+            if !plan.tasks.iter().filter(is_attention).any(declined) {
+                return Ok(plan);
+            }
+            // The program as it was written is attention's decomposition.
+            dag = Dag::new(program);
+        }
+        Self::of(dag, program, max_operands, &mut compile)
+    }
+
+    fn of(
+        mut dag: Dag,
+        program: &Program,
+        max_operands: usize,
+        compile: &mut impl FnMut(Kernel) -> Result<Arc<Compiled>>,
+    ) -> Result<Self> {
+        let grouping = fusion::group(&mut dag, program.fuse, max_operands);
+        let lower = |group| lower::task(&dag, &grouping, group, &mut *compile);
+        let mut tasks = grouping.in_order().map(lower).collect::<Result<Vec<_>>>()?;
+
+        let results: Vec<usize> =
+            (0..program.instrs.len()).filter(|&at| dag.is_result(at)).collect();
+        let mut needed_later = vec![false; program.instrs.len()];
+        results.iter().for_each(|&result| needed_later[dag.representatives[result]] = true);
+        for task in tasks.iter_mut().rev() {
+            for read in &task.reads {
+                if !std::mem::replace(&mut needed_later[read.buffer], true) {
+                    task.frees.push(read.buffer);
+                }
+            }
+        }
+        Ok(Self { tasks, representatives: dag.representatives, results })
+    }
+}

@@ -1,0 +1,174 @@
+//! Ops whose result combines several elements or several values.
+
+use fuel_core::{
+    DType, Error, Result, Scalar, Shape, View,
+    kernel::{Axis, BinaryOp, ReduceOp},
+    shape::Sizes,
+};
+use smallvec::smallvec;
+
+use super::{Recorder, arithmetic, elementwise::inlined};
+use crate::{
+    Input, Value,
+    node::{Inputs, Op},
+};
+
+impl Recorder<'_> {
+    /// `op` over `axes`, which stay in the shape with size 1.
+    pub fn reduce(self, op: ReduceOp, value: &Value, axes: &[usize]) -> Result<Value> {
+        let (dims, input_dtype) = (value.shape().dims(), value.dtype());
+        axes.iter().try_for_each(|&axis| self.check_axis(value, axis))?;
+        let dtype = match op {
+            ReduceOp::ArgMin | ReduceOp::ArgMax => DType::U32,
+            ReduceOp::Min | ReduceOp::Max => input_dtype,
+            ReduceOp::Mean if input_dtype.is_int() => {
+                let problem = format!("expected a float dtype, got {input_dtype}");
+                return self.refuse(Error::DType(problem));
+            }
+            ReduceOp::Sum | ReduceOp::Mean | ReduceOp::Prod => arithmetic(input_dtype),
+        };
+        let kept = |axis: &usize| !axes.contains(axis);
+        let shape: Shape = (0..dims.len()).map(|at| if kept(&at) { dims[at] } else { 1 }).collect();
+        let reduced: Sizes = (0..dims.len()).filter(|at| !kept(at) && dims[*at] != 1).collect();
+        let len: usize = reduced.iter().map(|&axis| dims[axis]).product();
+        if len <= 1 {
+            return self.reduce_short_rows(op, value, len, dtype, shape);
+        }
+        if op.gives_index() && len - 1 > u32::MAX as usize {
+            return self
+                .refuse(Error::Shape(format!("an axis of {len} is too long for u32 indices")));
+        }
+        let span = reduced[0]..reduced[reduced.len() - 1] + 1;
+        let spanned = Axis::of(dims, span);
+        let (input, axis) = if spanned.len == len && value.shape().elem_count() != 0 {
+            (inlined(value), spanned)
+        } else {
+            let order: Sizes = (0..dims.len())
+                .filter(kept)
+                .chain((0..dims.len()).filter(|at| !kept(at)))
+                .collect();
+            (inlined(&self.view(value, |view| view.permute(&order))?), Axis { len, inner: 1 })
+        };
+        self.work(Op::Reduce(op, axis), shape, dtype, smallvec![input])
+    }
+
+    /// Rows of no or one element need no reducing kernel.
+    fn reduce_short_rows(
+        self,
+        op: ReduceOp,
+        value: &Value,
+        len: usize,
+        dtype: DType,
+        shape: Shape,
+    ) -> Result<Value> {
+        match (op, len) {
+            (ReduceOp::Sum, 0) | (ReduceOp::ArgMin | ReduceOp::ArgMax, 1) => {
+                self.constant(Scalar::Int(0), dtype, shape)
+            }
+            (ReduceOp::Prod, 0) => self.constant(Scalar::Int(1), dtype, shape),
+            (ReduceOp::Mean, 0) => self.constant(Scalar::Float(f64::NAN), dtype, shape),
+            (_, 0) => self
+                .refuse(Error::Shape(format!("cannot reduce an empty axis of {}", value.shape()))),
+            // A sum starts from +0.
+            (ReduceOp::Sum | ReduceOp::Mean, _) => {
+                self.binary(BinaryOp::Add, value.into(), Input::Scalar(Scalar::Int(0), dtype))
+            }
+            _ => self.cast(value, dtype),
+        }
+    }
+
+    /// The product of the last two axes of each, with the other axes broadcast.
+    pub fn matmul(self, a: &Value, b: &Value) -> Result<Value> {
+        let dtype = self.common_dtype(a.dtype(), b.dtype())?;
+        let refuse = |problem: &str| {
+            self.refuse(Error::Shape(format!("{problem}: {} @ {}", a.shape(), b.shape())))
+        };
+        let (Some((a_batch, &[m, k])), Some((b_batch, &[b_k, n]))) =
+            (a.shape().dims().split_last_chunk(), b.shape().dims().split_last_chunk())
+        else {
+            return refuse("both operands need at least two axes");
+        };
+        if k != b_k {
+            return refuse("inner sizes differ");
+        }
+        let Ok(batch) = Shape::from(a_batch).broadcast_with(&b_batch.into()) else {
+            return refuse("batch sizes do not broadcast");
+        };
+        let shape = batch.clone().extend(&[m, n]);
+        if k == 0 {
+            return self.constant(Scalar::Int(0), dtype, shape);
+        }
+        if dtype.is_int() && dtype != DType::I64 {
+            // Wrapping in `I64` and then narrowing wraps just as the narrow type does.
+            let wide = self.matmul(&self.cast(a, DType::I64)?, &self.cast(b, DType::I64)?)?;
+            return self.cast(&wide, dtype);
+        }
+        let a = self.broadcast(a, &batch.clone().extend(&[m, k]))?;
+        let b = self.broadcast(b, &batch.extend(&[k, n]))?;
+        self.work(Op::Matmul, shape, dtype, smallvec![Input::Value(a), Input::Value(b)])
+    }
+
+    /// For each of `indices`, the element of `source` at the same coordinates, but with the index
+    /// on `axis`. On the other axes `indices` may be shorter than `source`.
+    pub fn gather(self, source: &Value, indices: &Value, axis: usize) -> Result<Value> {
+        self.check_axis(source, axis)?;
+        if indices.dtype().is_float() {
+            let problem = format!("indices must be integers, got {}", indices.dtype());
+            return self.refuse(Error::DType(problem));
+        }
+        let (from, to) = (source.shape(), indices.shape());
+        let fits = |other: usize| other == axis || to.dims()[other] <= from.dims()[other];
+        if from.rank() != to.rank()
+            || !(0..from.rank()).all(fits)
+            || (from.elem_count() == 0 && to.elem_count() != 0)
+        {
+            let problem = format!("indices of shape {to} do not fit axis {axis} of {from}");
+            return self.refuse(Error::Shape(problem));
+        }
+        let inputs = smallvec![source.into(), indices.into()];
+        self.work(Op::Gather(axis), to.clone(), source.dtype(), inputs)
+    }
+
+    /// `parts`, one after another along `axis`.
+    pub fn cat(self, parts: &[&Value], axis: usize) -> Result<Value> {
+        let Some(first) = parts.first() else {
+            return self.refuse(Error::Argument("expected at least one tensor".into()));
+        };
+        self.check_axis(first, axis)?;
+        let (mut dtype, mut total) = (first.dtype(), 0usize);
+        for part in parts {
+            if part.dtype() != dtype {
+                dtype = self.common_dtype(dtype, part.dtype())?;
+            }
+            let size = part.shape().dims().get(axis).copied().unwrap_or(0);
+            if *part.shape() != first.shape().clone().with_dim(axis, size) {
+                let (a, b) = (first.shape(), part.shape());
+                let problem = format!("shapes differ off axis {axis}: {a} and {b}");
+                return self.refuse(Error::Shape(problem));
+            }
+            total = total.saturating_add(size);
+        }
+        let shape = first.shape().clone().with_dim(axis, total);
+        if let Some(whole) = parts.iter().find(|part| *part.shape() == shape) {
+            return self.cast(whole, dtype);
+        }
+        let (whole, mut start) = (View::from(&shape), 0);
+        let mut places = Inputs::new();
+        for part in parts.iter().filter(|part| part.shape().elem_count() != 0) {
+            let size = part.shape().dims()[axis];
+            let place = Op::Place(self.check(whole.narrow(axis, start, size))?);
+            let place = self.node(place, part.shape().clone(), dtype, smallvec![inlined(part)]);
+            places.push(Input::Value(place));
+            start += size;
+        }
+        self.work(Op::Cat, shape, dtype, places)
+    }
+
+    fn check_axis(self, value: &Value, axis: usize) -> Result<()> {
+        if axis >= value.shape().rank() {
+            let problem = format!("axis {axis} is out of range for shape {}", value.shape());
+            return self.refuse(Error::Shape(problem));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,188 @@
+//! Evaluation: from the values asked for to published results.
+//!
+//! No thread waits for another. Two that need the same node both compute it, and the first to
+//! finish publishes.
+
+mod host;
+mod launch;
+
+use std::sync::Arc;
+
+use fuel_core::{Error, Origin, Result, backend::HostData};
+
+use crate::{
+    Recorder, Runtime, Value,
+    node::{Failure, Op, State},
+    program::{Arg, Bindings, Code, Program, Want},
+    record::budget,
+};
+
+/// Work that may span devices. It is kept in a list, as a chain of transfers can be any length.
+enum Job {
+    Compute(Arc<Runtime>, Vec<Value>, Want),
+    /// Moves a `Transfer` node's input, by now computed, to this runtime.
+    Transfer(Arc<Runtime>, Value),
+}
+
+impl Runtime {
+    /// Computes `values`, which belong to this runtime, as one plan. Of a view it computes the
+    /// base, and of a constant nothing.
+    pub fn eval<'a>(self: &Arc<Self>, values: impl IntoIterator<Item = &'a Value>) -> Result<()> {
+        let bases = values.into_iter().map(Value::base);
+        let bases: Vec<Value> =
+            bases.filter(|base| !matches!(base.op(), Op::Constant(_))).collect();
+        if bases.iter().any(Value::is_pending) {
+            self.compute(bases.clone(), Want::Root)?;
+            budget::settle(self);
+        }
+        bases.iter().try_for_each(|base| match *base.state() {
+            State::Failed(failure) => Err(failure.into()),
+            _ => Ok(()),
+        })
+    }
+
+    /// Computes `value` and returns its elements in row-major order. `T` is the type that stores
+    /// its dtype, or `u8` for bytes.
+    pub fn read<T: bytemuck::Pod>(
+        self: &Arc<Self>,
+        value: &Value,
+        origin: Origin,
+    ) -> Result<Vec<T>> {
+        let recorder = Recorder::new(self, origin);
+        let size = value.dtype().size_in_bytes();
+        let count = value.shape().elem_count() * size / size_of::<T>().max(1);
+        let mut elements = recorder.check(HostData::zeroed_vec::<T>(count))?;
+        if elements.is_empty() {
+            return Ok(elements);
+        }
+        let (mut base, mut view) = (value.base(), value.view());
+        if !view.is_contiguous()
+            || base.dtype().size_in_bytes() != size
+            || matches!(base.op(), Op::Constant(_))
+        {
+            base = recorder.copy(value)?;
+            view = base.view();
+        }
+        self.eval([&base])?;
+        let storage = match &*base.state() {
+            State::Ready(storage) => storage.clone(),
+            _ => return recorder.refuse(Error::msg("evaluation left the value pending")),
+        };
+        let bytes = bytemuck::cast_slice_mut(&mut elements);
+        recorder.check(self.download(&storage.buffer, view.offset() * size, bytes))?;
+        Ok(elements)
+    }
+
+    /// Computes those of `pending` that something else refers to, unless that would free less
+    /// than `min_pinned_bytes`. Returns whether it tried. Errors wait for a read.
+    pub(crate) fn flush(self: &Arc<Self>, pending: Vec<Value>, min_pinned_bytes: usize) -> bool {
+        if min_pinned_bytes > 0 {
+            let (_, bindings) = Program::flatten(&pending, Want::No, self.fuses());
+            let pinned = bindings.values.iter().filter(|bound| !bound.held);
+            let bytes: usize = pinned.filter_map(|bound| Some(bound.storage.as_ref()?.bytes)).sum();
+            if bytes < min_pinned_bytes && bindings.transfers.is_empty() {
+                return false;
+            }
+        }
+        if let Err(error) = self.compute(pending, Want::No) {
+            tracing::debug!(%error, "a flush failed, and its nodes stay pending");
+        }
+        true
+    }
+
+    fn compute(self: &Arc<Self>, roots: Vec<Value>, want: Want) -> Result<()> {
+        let mut jobs = Vec::new();
+        self.attempt(roots, want, &mut jobs)?;
+        while let Some(job) = jobs.pop() {
+            match job {
+                Job::Compute(runtime, roots, want) => runtime.attempt(roots, want, &mut jobs)?,
+                Job::Transfer(runtime, value) => runtime.receive(&value)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Computes `roots`, or adds to `jobs` another attempt and, on top, what must come before it.
+    fn attempt(
+        self: &Arc<Self>,
+        mut roots: Vec<Value>,
+        want: Want,
+        jobs: &mut Vec<Job>,
+    ) -> Result<()> {
+        let (program, mut bindings) = Program::flatten(&roots, want, self.fuses());
+        if bindings.failures.is_empty() && bindings.transfers.is_empty() {
+            return self.run(Arc::new(program), bindings);
+        }
+        spread_failures(&program, &bindings, |index| index);
+        roots.retain(Value::is_pending);
+        jobs.push(Job::Compute(self.clone(), roots, want));
+        for value in bindings.transfers.drain(..) {
+            if let (Op::Transfer(from), Some(source)) = (value.op(), value.first_input()) {
+                jobs.push(Job::Transfer(self.clone(), value.clone()));
+                jobs.push(Job::Compute(from.clone(), vec![source.base()], Want::Root));
+            }
+        }
+        Ok(())
+    }
+
+    fn run(&self, program: Arc<Program>, mut bindings: Bindings) -> Result<()> {
+        let Some(last) = bindings.values.last().map(|bound| bound.value.origin()) else {
+            return Ok(());
+        };
+        if program.instrs.iter().all(|instr| instr.want == Want::No) {
+            return Ok(());
+        }
+        let plan = self.plan(&program).map_err(|error| last.blame(error))?;
+        self.backend().submit(&mut || {
+            plan.tasks.iter().try_for_each(|task| self.run_task(task, &mut bindings))
+        })?;
+        if !bindings.failures.is_empty() {
+            spread_failures(&program, &bindings, |index| plan.representatives[index]);
+        }
+        for &result in &plan.results {
+            if let Some(storage) = &bindings.values[plan.representatives[result]].storage {
+                bindings.values[result].value.publish(State::Ready(storage.clone()));
+            }
+        }
+        // Readers go first, so each node is freed by its own binding and not by a reader's drop.
+        while bindings.values.pop().is_some() {}
+        Ok(())
+    }
+
+    fn receive(&self, value: &Value) -> Result<()> {
+        let (Op::Transfer(from), Some(source)) = (value.op(), value.first_input()) else {
+            return Ok(());
+        };
+        if let State::Failed(failure) = *source.base().state() {
+            value.publish(State::Failed(failure));
+            return Ok(());
+        }
+        let data = HostData::from_vec(from.read::<u8>(&source, value.origin())?);
+        let storage =
+            self.upload(value.dtype(), data).map_err(|error| value.origin().blame(error))?;
+        value.publish(State::Ready(Arc::new(storage)));
+        Ok(())
+    }
+}
+
+/// Fails the nodes that depend on the bindings' failures, or duplicate one that does.
+fn spread_failures(
+    program: &Program,
+    bindings: &Bindings,
+    representative: impl Fn(usize) -> usize,
+) {
+    let mut failures: Vec<Option<Failure>> = vec![None; program.instrs.len()];
+    bindings.failures.iter().for_each(|&(index, failure)| failures[index] = Some(failure));
+    for (index, instr) in program.instrs.iter().enumerate() {
+        let inherited = program.args(index).iter().find_map(|arg| match *arg {
+            Arg::Instr(input) => failures[input as usize],
+            Arg::Scalar(..) => None,
+        });
+        failures[index] = inherited.or(failures[representative(index)]);
+        if let Some(failure) = failures[index]
+            && !matches!(instr.code, Code::View { .. } | Code::Place)
+        {
+            bindings.values[index].value.publish(State::Failed(failure));
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! The state that all handles to one device share.
+
+use std::sync::{
+    Arc, Mutex, Weak,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use fuel_core::{
+    DType, Error, Result,
+    backend::{Buffer, DeviceCapabilities, DynBackendDevice, HostData},
+};
+
+use crate::{
+    Counters, RandomStream,
+    counters::{Meter, Storage},
+    lock,
+    plan::Caches,
+};
+
+/// A backend together with what Fuel keeps for it: caches, random stream, counters and settings.
+pub struct Runtime {
+    backend: Arc<dyn DynBackendDevice>,
+    capabilities: DeviceCapabilities,
+    random: RandomStream,
+    strict: AtomicBool,
+    fusion: AtomicBool,
+    pub(crate) meter: Arc<Meter>,
+    pub(crate) caches: Caches,
+}
+
+impl Runtime {
+    /// The runtime of `backend`: the one that is alive, or else a new one.
+    pub fn of(backend: Arc<dyn DynBackendDevice>) -> Arc<Self> {
+        static ALIVE: Mutex<Vec<(usize, Weak<Runtime>)>> = Mutex::new(Vec::new());
+        let (address, capabilities) = (Arc::as_ptr(&backend).addr(), backend.describe());
+        let mut alive = lock(&ALIVE);
+        alive.retain(|(_, runtime)| runtime.strong_count() > 0);
+        let mut same = alive.iter().filter(|(other, _)| *other == address);
+        if let Some(runtime) = same.find_map(|(_, runtime)| runtime.upgrade()) {
+            return runtime;
+        }
+        let strict = std::env::var_os("FUEL_STRICT").is_some_and(|on| !on.is_empty() && on != "0");
+        let runtime = Arc::new(Self {
+            backend,
+            capabilities,
+            random: RandomStream::from_entropy(),
+            strict: strict.into(),
+            fusion: true.into(),
+            meter: Arc::default(),
+            caches: Caches::default(),
+        });
+        alive.push((address, Arc::downgrade(&runtime)));
+        runtime
+    }
+
+    /// The backend.
+    pub fn backend(&self) -> &Arc<dyn DynBackendDevice> {
+        &self.backend
+    }
+
+    /// What the backend said of itself.
+    pub fn capabilities(&self) -> &DeviceCapabilities {
+        &self.capabilities
+    }
+
+    /// The stream that random ops use unless they are given another.
+    pub fn random(&self) -> &RandomStream {
+        &self.random
+    }
+
+    /// What the device has done so far.
+    pub fn counters(&self) -> Counters {
+        self.meter.read()
+    }
+
+    /// Whether running a declined kernel on the host is an error. `FUEL_STRICT=1` starts it on.
+    pub fn is_strict(&self) -> bool {
+        self.strict.load(Relaxed)
+    }
+
+    /// Sets [`is_strict`](Self::is_strict).
+    pub fn set_strict(&self, strict: bool) {
+        self.strict.store(strict, Relaxed);
+    }
+
+    /// Whether ops are fused and common subexpressions removed. If not, each op is one kernel.
+    pub fn fuses(&self) -> bool {
+        self.fusion.load(Relaxed)
+    }
+
+    /// Sets [`fuses`](Self::fuses).
+    pub fn set_fusion(&self, fusion: bool) {
+        self.fusion.store(fusion, Relaxed);
+    }
+
+    pub(crate) fn allocate(&self, dtype: DType, count: usize) -> Result<Storage> {
+        let bytes = self.within_limit(count * dtype.size_in_bytes())?;
+        Ok(Storage::new(self.backend.allocate(dtype, count)?, bytes, &self.meter))
+    }
+
+    pub(crate) fn upload(&self, dtype: DType, data: HostData) -> Result<Storage> {
+        let bytes = self.within_limit(data.len())?;
+        self.meter.count_copy(bytes);
+        Ok(Storage::new(self.backend.upload(dtype, data)?, bytes, &self.meter))
+    }
+
+    pub(crate) fn download(&self, from: &Buffer, byte_offset: usize, to: &mut [u8]) -> Result<()> {
+        self.meter.count_copy(to.len());
+        self.backend.download(from, byte_offset, to)
+    }
+
+    fn within_limit(&self, bytes: usize) -> Result<usize> {
+        let limit = self.capabilities.limits.max_buffer_bytes;
+        if bytes as u64 > limit {
+            let context = format!("{} holds {limit} bytes a buffer", self.capabilities.location);
+            return Err(Error::OutOfMemory { bytes }.context(context));
+        }
+        Ok(bytes)
+    }
+}
