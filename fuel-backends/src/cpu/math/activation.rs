@@ -6,7 +6,7 @@ use super::{BIAS, ROUND, at_most, horner, power_of_two};
 /// From here up the sigmoid rounds to 1.
 const SIGMOID_SATURATES: f32 = 20.0;
 
-/// tanh x, within 2.6 ULP, as (e²ˣ − 1) / (e²ˣ + 1) by the polynomial of [`expm1`](super::expm1).
+/// tanh x, within 2.7 ULP, as (e²ˣ − 1) / (e²ˣ + 1) by the polynomial of [`expm1`](super::expm1).
 #[inline(always)]
 pub fn tanh(x: f32) -> f32 {
     let grown = scaled_expm1(2.0 * at_most(x.abs(), 10.0), 0);
@@ -20,7 +20,7 @@ pub fn sigmoid(x: f32) -> f32 {
     numerator / denominator
 }
 
-/// x·sigmoid(x), within 3.5 ULP, by the polynomial of [`exp`](super::exp). NaN at −∞.
+/// x·sigmoid(x), within 3.4 ULP, by the polynomial of [`exp`](super::exp). NaN at −∞.
 #[inline(always)]
 pub fn silu(x: f32) -> f32 {
     let (numerator, denominator) = sigmoid_fraction(x);
@@ -39,7 +39,7 @@ fn sigmoid_fraction(x: f32) -> (f32, f32) {
     (numerator, numerator + power_of_two(ROUND + SHIFTED_BIAS))
 }
 
-/// The error function, within 1.5 ULP.
+/// The error function, within 1.2 ULP.
 ///
 /// One polynomial has degree 6 in x² and fits erf(x) / x − 1 on [0, 1]. The other has degree 5 and
 /// fits log₂(erfc x) / x on [1, 4], weighted by the error that it causes in erf.
@@ -65,7 +65,7 @@ pub fn erf(x: f32) -> f32 {
 
 /// x·Φ(x), where Φ is the normal distribution function. NaN at −∞.
 ///
-/// Within 5 ULP for x ≥ −1, and within 5e-8·|x| below, where it is never positive. The polynomial
+/// Within 3.8 ULP for x ≥ −1, and within 4e-8·|x| below, where it is never positive. The polynomial
 /// has degree 7 and fits log₂(2Φ(−a)) / a on [0, 6], weighted by the error that it causes in
 /// Φ(−a): relative up to a = 1 and absolute beyond.
 #[inline(always)]
@@ -89,7 +89,7 @@ pub fn gelu_erf(x: f32) -> f32 {
 
 /// ½x·(1 + tanh u) with u = √(2/π)·(x + 0.044715x³). NaN at −∞.
 ///
-/// Within 5 ULP for x ≥ −1, and within 5e-8·|x| below, where it is never positive. It is computed
+/// Within 3 ULP for x ≥ −1, and within 4e-8·|x| below, where it is never positive. It is computed
 /// as x / (1 + e⁻²ᵘ), with a polynomial of degree 5 that fits 2ᶠ on |f| ≤ ½.
 #[inline(always)]
 pub fn gelu_tanh(x: f32) -> f32 {

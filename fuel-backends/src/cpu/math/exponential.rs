@@ -4,7 +4,7 @@ use std::f32::consts::{LN_2, LOG2_E};
 
 use super::{BIAS, LN_2_LOW, ROUND, at_least, horner, power_of_two};
 
-/// eˣ, within 1.1 ULP.
+/// eˣ, within 0.9 ULP.
 ///
 /// The polynomial has degree 6 and fits eʳ on |r| ≤ ln 2 / 2, its first two terms fixed at 1 + r.
 #[inline(always)]
@@ -20,8 +20,8 @@ pub fn exp(x: f32) -> f32 {
 
 /// eˣ for x ≤ 0 or NaN, in 11 operations. Results below the normal range may be zero.
 ///
-/// Within 2.2 ULP for x ≥ −1 and 6 ULP below. A one-word ln 2 causes the growth, which is a tenth
-/// of what rounding `score − max` already costs a softmax. The polynomial has degree 5 and fits eʳ
+/// Within 1.8 ULP for x ≥ −1 and 4.7 below. A one-word ln 2 causes the growth, which is a tenth of
+/// what rounding `score − max` already costs a softmax. The polynomial has degree 5 and fits eʳ
 /// on |r| ≤ ln 2 / 2, its constant term fixed at 1.
 #[inline(always)]
 pub fn exp_nonpositive(x: f32) -> f32 {
@@ -33,7 +33,7 @@ pub fn exp_nonpositive(x: f32) -> f32 {
         * power_of_two(rounded)
 }
 
-/// eˣ − 1, within 1.5 ULP.
+/// eˣ − 1, within 1.3 ULP.
 ///
 /// The polynomial has degree 6 and fits eʳ − 1 on |r| ≤ ln 2 / 2, its first term fixed at r.
 #[inline(always)]

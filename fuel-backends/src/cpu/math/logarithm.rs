@@ -4,7 +4,7 @@ use std::f32::consts::{FRAC_1_SQRT_2, LN_2};
 
 use super::horner;
 
-/// ln x, within 1.3 ULP.
+/// ln x, within 1.2 ULP.
 ///
 /// The polynomial has degree 9 and fits ln(1 + f) on [√½ − 1, √2 − 1], its first term fixed at f.
 #[inline(always)]

@@ -7,9 +7,11 @@
 //! To stay vectorisable they avoid tables, library calls and float-to-integer `as` casts, which
 //! saturate. Clamps are comparisons rather than `min` and `max`: those drop NaN and cost more.
 //!
-//! Errors are in units in the last place (ULP) of the exact result. Unless a function says
-//! otherwise, its polynomial is a minimax fit by Lawson's reweighted least squares, in which each
-//! coefficient, lowest first, is rounded to `f32` before the rest are fitted again.
+//! Errors are in units in the last place (ULP) of the exact result. The bounds of the unary
+//! `f32` functions hold for every input; those of [`pow`] and [`double`] come from samples.
+//!
+//! Outside [`double`], a polynomial is a minimax fit by Lawson's reweighted least squares. Each
+//! `f32` coefficient, lowest first, is rounded before the rest are fitted again.
 
 mod activation;
 pub mod double;

@@ -70,6 +70,28 @@ fn evenly(low: f64, high: f64, count: u32) -> impl Iterator<Item = f64> + Clone 
     (0..=count).map(move |i| low + (high - low) * f64::from(i) / f64::from(count))
 }
 
+/// Where a search of all `f32` values finds each function's largest error.
+const WORST: [f32; 18] = [
+    -5.848642,
+    -0.99451816,
+    -86.94594,
+    -0.34761116,
+    0.784779,
+    0.41447327,
+    0.062424507,
+    -4.157294,
+    -5.9388933,
+    1.0268794,
+    -0.33508548,
+    -1.2539904,
+    -0.33732003,
+    -1.0362021,
+    931878.1,
+    993335.5,
+    0.03982092,
+    0.20989375,
+];
+
 /// Every binade, a finer grid where the functions change, and the neighbours of each limit.
 fn sweep() -> Vec<f32> {
     let binades = (0..=u32::MAX).step_by(16_411).map(f32::from_bits);
@@ -91,7 +113,7 @@ fn sweep() -> Vec<f32> {
         NAN,
     ];
     let edges = limits.into_iter().flat_map(|x| [x.next_down(), x, x.next_up()]);
-    binades.chain(grid).chain(edges.flat_map(|x| [x, -x])).collect()
+    binades.chain(grid).chain(edges.flat_map(|x| [x, -x])).chain(WORST).collect()
 }
 
 fn sweep_where(keep: impl Fn(f32) -> bool) -> Vec<f32> {
@@ -123,14 +145,14 @@ type Case<Exact = f64, X = f32> = (&'static str, f64, Mapped<X>, fn(f64) -> Exac
 #[test]
 fn bounds_hold_on_the_whole_line() {
     let cases: [Case; 8] = [
-        ("exp", 1.1, mapped!(exp), f64::exp),
-        ("expm1", 1.5, mapped!(expm1), f64::exp_m1),
-        ("log", 1.3, mapped!(log), f64::ln),
+        ("exp", 0.9, mapped!(exp), f64::exp),
+        ("expm1", 1.3, mapped!(expm1), f64::exp_m1),
+        ("log", 1.2, mapped!(log), f64::ln),
         ("log1p", 1.8, mapped!(log1p), f64::ln_1p),
-        ("tanh", 2.6, mapped!(tanh), f64::tanh),
+        ("tanh", 2.7, mapped!(tanh), f64::tanh),
         ("sigmoid", 2.5, mapped!(sigmoid), |x| 1.0 / (1.0 + (-x).exp())),
-        ("silu", 3.5, mapped!(silu), |x| x / (1.0 + (-x).exp())),
-        ("erf", 1.5, mapped!(erf), libm::erf),
+        ("silu", 3.4, mapped!(silu), |x| x / (1.0 + (-x).exp())),
+        ("erf", 1.2, mapped!(erf), libm::erf),
     ];
     let xs = sweep();
     for (name, bound, f, exact) in cases {
@@ -141,8 +163,8 @@ fn bounds_hold_on_the_whole_line() {
 #[test]
 fn gelu_bounds_hold() {
     let cases: [Case; 2] = [
-        ("gelu_erf", 5.0, mapped!(gelu_erf), |x| 0.5 * x * libm::erfc(-x * FRAC_1_SQRT_2)),
-        ("gelu_tanh", 5.0, mapped!(gelu_tanh), |x| {
+        ("gelu_erf", 3.8, mapped!(gelu_erf), |x| 0.5 * x * libm::erfc(-x * FRAC_1_SQRT_2)),
+        ("gelu_tanh", 3.0, mapped!(gelu_tanh), |x| {
             x / (1.0 + (-2.0 * FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))).exp())
         }),
     ];
@@ -151,7 +173,7 @@ fn gelu_bounds_hold() {
         assert_within(name, bound, &rest, f, exact);
         for (&x, got) in tail.iter().zip(f(&tail)) {
             let error = (f64::from(got) - exact(x.into())).abs() / f64::from(-x);
-            assert!(error <= 5e-8 && got.is_sign_negative(), "{name}({x:e}) = {got:e}");
+            assert!(error <= 4e-8 && got.is_sign_negative(), "{name}({x:e}) = {got:e}");
         }
     }
 }
@@ -160,11 +182,11 @@ fn gelu_bounds_hold() {
 fn exp_nonpositive_bounds_hold() {
     let f: Mapped<f32> = mapped!(exp_nonpositive);
     let normal = |x: f32| f64::from(x).exp() >= f32::MIN_POSITIVE.into();
-    assert_within("exp_nonpositive", 2.2, &sweep_where(|x| (-1.0..=0.0).contains(&x)), f, f64::exp);
-    assert_within("exp_nonpositive", 6.0, &sweep_where(|x| x < -1.0 && normal(x)), f, f64::exp);
+    assert_within("exp_nonpositive", 1.8, &sweep_where(|x| (-1.0..=0.0).contains(&x)), f, f64::exp);
+    assert_within("exp_nonpositive", 4.7, &sweep_where(|x| x < -1.0 && normal(x)), f, f64::exp);
     let low = sweep_where(|x| x < 0.0 && !normal(x));
     for (&x, got) in low.iter().zip(f(&low)) {
-        assert!(same(got, 0.0) || ulps(got, f64::from(x).exp()) <= 6.0, "{x:e} gives {got:e}");
+        assert!(same(got, 0.0) || ulps(got, f64::from(x).exp()) <= 4.7, "{x:e} gives {got:e}");
     }
 }
 
@@ -218,8 +240,8 @@ fn trig_bounds_hold() {
     let mut xs = sweep_where(|x| x.abs() <= TRIG_LIMIT);
     // Reduction cancels most at the multiples of π/2.
     xs.extend((1..).map(|n| (f64::from(n) * FRAC_PI_2) as f32).take_while(|&x| x <= TRIG_LIMIT));
-    assert_within("sin", 1.6, &xs, mapped!(sin), f64::sin);
-    assert_within("cos", 1.6, &xs, mapped!(cos), f64::cos);
+    assert_within("sin", 1.7, &xs, mapped!(sin), f64::sin);
+    assert_within("cos", 1.9, &xs, mapped!(cos), f64::cos);
 }
 
 #[test]
@@ -254,8 +276,8 @@ fn sin_cos_turns_bounds_hold() {
     }
     let mut us = sweep_where(|u| u > 0.0 && u < 1.0 && (4.0 * u).fract() != 0.0);
     us.extend([0.25f32, 0.5, 0.75].iter().flat_map(|u| [u.next_down(), u.next_up()]));
-    assert_within("sine", 2.0, &us, mapped!(|u| sin_cos_turns(u).0), sine);
-    assert_within("cosine", 2.0, &us, mapped!(|u| sin_cos_turns(u).1), |u| sine(0.25 - u));
+    assert_within("sine", 1.6, &us, mapped!(|u| sin_cos_turns(u).0), sine);
+    assert_within("cosine", 1.6, &us, mapped!(|u| sin_cos_turns(u).1), |u| sine(0.25 - u));
     let axes = [(0.0, 1.0), (1.0, 0.0), (0.0, -1.0), (-1.0, 0.0)];
     assert_eq!([0.0, 0.25, 0.5, 0.75].map(sin_cos_turns), axes);
 }

@@ -13,7 +13,7 @@ pub const TRIG_LIMIT: f32 = 1_048_576.0;
 /// π/2 as a sum of three words.
 const QUARTER_TURN: [f32; 3] = [FRAC_PI_2, -4.371139e-8, -1.7151245e-15];
 
-/// sin x for |x| ≤ [`TRIG_LIMIT`], within 1.6 ULP. Larger finite angles need [`sin_slice`].
+/// sin x for |x| ≤ [`TRIG_LIMIT`], within 1.7 ULP. Larger finite angles need [`sin_slice`].
 #[inline(always)]
 pub fn sin(x: f32) -> f32 {
     // Reducing x itself would lose the sign of zero.
@@ -21,7 +21,7 @@ pub fn sin(x: f32) -> f32 {
     flip_sign(sin_in_quadrant(r, n), x.to_bits())
 }
 
-/// cos x for |x| ≤ [`TRIG_LIMIT`], within 1.6 ULP. Larger finite angles need [`cos_slice`].
+/// cos x for |x| ≤ [`TRIG_LIMIT`], within 1.9 ULP. Larger finite angles need [`cos_slice`].
 #[inline(always)]
 pub fn cos(x: f32) -> f32 {
     let (r, n) = reduce(x);
@@ -54,7 +54,7 @@ pub fn cos_slice(out: &mut [f32], xs: &[f32]) {
     }
 }
 
-/// The sine and cosine of 2πu for u in [0, 1), each within 2 ULP.
+/// The sine and cosine of 2πu for u in [0, 1), each within 1.6 ULP.
 #[inline(always)]
 pub fn sin_cos_turns(u: f32) -> (f32, f32) {
     let rounded = u.mul_add(4.0, ROUND);
