@@ -2,4 +2,6 @@
 //!
 //! Programs use them through `fuel_tensor`.
 
+pub mod discovery;
+
 pub use fuel_core::reference::ReferenceBackend as CpuBackend;

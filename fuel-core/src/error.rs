@@ -132,6 +132,21 @@ pub enum Fault {
         /// The size of the indexed axis.
         size: usize,
     },
+    /// Data broke a rule of its op. Fuel raises this one, and no backend does.
+    #[error(transparent)]
+    Unmet(Requirement),
+}
+
+/// A rule that an op's data must meet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[non_exhaustive]
+pub enum Requirement {
+    /// Of a Bernoulli draw.
+    #[error("probabilities must be between 0 and 1")]
+    Probability,
+    /// Of a categorical draw.
+    #[error("each row's weights must be finite, not negative, and not all zero")]
+    Weights,
 }
 
 /// The public op that a user called, and where.

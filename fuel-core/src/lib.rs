@@ -16,7 +16,7 @@ pub mod shape;
 mod view;
 
 pub use dtype::{DType, FloatDType, IntDType, WithDType};
-pub use error::{Context, Error, Fault, Origin, Result};
+pub use error::{Context, Error, Fault, Origin, Requirement, Result};
 pub use scalar::Scalar;
 pub use shape::{D, Shape};
 pub use view::View;

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use fuel_core::{
-    DType, Error, Fault, Origin, Scalar, Shape, View,
+    DType, Error, Fault, Origin, Requirement, Scalar, Shape, View,
     kernel::{Axis, BinaryOp, CompareOp, Distribution, ReduceOp, UnaryOp},
 };
 use smallvec::SmallVec;
@@ -67,6 +67,9 @@ pub(crate) enum MapOp {
     Position,
     /// Its inputs are the seed and the counter.
     Random(Distribution),
+    /// Input 0, failing where input 1 is 0 and not 1. It runs as a division, so that backends need
+    /// no other way to fault.
+    Require(Requirement),
 }
 
 pub(crate) enum State {

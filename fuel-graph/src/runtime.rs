@@ -7,7 +7,7 @@ use std::sync::{
 
 use fuel_core::{
     DType, Error, Result,
-    backend::{Buffer, DeviceCapabilities, DynBackendDevice, HostData},
+    backend::{Buffer, DeviceDescription, DeviceLocation, DynBackendDevice, HostData},
 };
 
 use crate::{
@@ -17,10 +17,13 @@ use crate::{
     plan::Caches,
 };
 
+/// Every runtime, under its backend's address.
+static ALIVE: Mutex<Vec<(usize, Weak<Runtime>)>> = Mutex::new(Vec::new());
+
 /// A backend together with what Fuel keeps for it: caches, random stream, counters and settings.
 pub struct Runtime {
     backend: Arc<dyn DynBackendDevice>,
-    capabilities: DeviceCapabilities,
+    description: DeviceDescription,
     random: RandomStream,
     strict: AtomicBool,
     fusion: AtomicBool,
@@ -31,8 +34,7 @@ pub struct Runtime {
 impl Runtime {
     /// The runtime of `backend`: the one that is alive, or else a new one.
     pub fn of(backend: Arc<dyn DynBackendDevice>) -> Arc<Self> {
-        static ALIVE: Mutex<Vec<(usize, Weak<Runtime>)>> = Mutex::new(Vec::new());
-        let (address, capabilities) = (Arc::as_ptr(&backend).addr(), backend.describe());
+        let (address, description) = (Arc::as_ptr(&backend).addr(), backend.describe());
         let mut alive = lock(&ALIVE);
         alive.retain(|(_, runtime)| runtime.strong_count() > 0);
         let mut same = alive.iter().filter(|(other, _)| *other == address);
@@ -42,7 +44,7 @@ impl Runtime {
         let strict = std::env::var_os("FUEL_STRICT").is_some_and(|on| !on.is_empty() && on != "0");
         let runtime = Arc::new(Self {
             backend,
-            capabilities,
+            description,
             random: RandomStream::from_entropy(),
             strict: strict.into(),
             fusion: true.into(),
@@ -53,14 +55,20 @@ impl Runtime {
         runtime
     }
 
+    /// The oldest live runtime whose backend is at `location`.
+    pub fn alive_at(location: DeviceLocation) -> Option<Arc<Self>> {
+        let alive: Vec<_> = lock(&ALIVE).iter().filter_map(|(_, weak)| weak.upgrade()).collect();
+        alive.into_iter().find(|runtime| runtime.description.location == location)
+    }
+
     /// The backend.
     pub fn backend(&self) -> &Arc<dyn DynBackendDevice> {
         &self.backend
     }
 
     /// What the backend said of itself.
-    pub fn capabilities(&self) -> &DeviceCapabilities {
-        &self.capabilities
+    pub fn description(&self) -> &DeviceDescription {
+        &self.description
     }
 
     /// The stream that random ops use unless they are given another.
@@ -110,9 +118,9 @@ impl Runtime {
     }
 
     fn within_limit(&self, bytes: usize) -> Result<usize> {
-        let limit = self.capabilities.limits.max_buffer_bytes;
+        let limit = self.description.limits.max_buffer_bytes;
         if bytes as u64 > limit {
-            let context = format!("{} holds {limit} bytes a buffer", self.capabilities.location);
+            let context = format!("{} holds {limit} bytes a buffer", self.description.location);
             return Err(Error::OutOfMemory { bytes }.context(context));
         }
         Ok(bytes)

@@ -6,11 +6,11 @@ pub mod backend;
 mod device;
 pub mod lazy;
 
-pub use device::Device;
+pub use device::{Device, DeviceCapabilities, DeviceType};
 pub use fuel_core::{
-    Context, D, DType, Error, Fault, FloatDType, IntDType, Result, Shape, WithDType,
-    backend::{DeviceCapabilities, DeviceLocation},
+    Context, D, DType, Error, Fault, FloatDType, IntDType, Requirement, Result, Shape, WithDType,
+    backend::DeviceLocation,
     bail, shape,
 };
-pub use fuel_graph::Counters;
+pub use fuel_graph::{Counters, RandomStream};
 pub use lazy::Tensor;

@@ -1,13 +1,13 @@
 //! What a device must do for Fuel to run on it.
 
 mod buffer;
-mod capabilities;
+mod description;
 mod location;
 
 use std::{any::Any, sync::Arc};
 
 pub use buffer::{Buffer, HostData};
-pub use capabilities::{DeviceCapabilities, DeviceLimits};
+pub use description::{DeviceDescription, DeviceLimits};
 pub use location::DeviceLocation;
 
 use crate::{
@@ -24,7 +24,7 @@ use crate::{
 /// [`downcast_ref`](#method.downcast_ref).
 pub trait DynBackendDevice: Any + Send + Sync {
     /// What the device is and what it can do. It is asked once.
-    fn describe(&self) -> DeviceCapabilities;
+    fn describe(&self) -> DeviceDescription;
 
     /// Memory for `count` elements of `dtype`, with any contents. Dropping it frees it.
     fn allocate(&self, dtype: DType, count: usize) -> Result<Buffer>;

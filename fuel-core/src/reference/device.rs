@@ -2,7 +2,7 @@
 
 use crate::{
     DType, Error, Fault, Result,
-    backend::{Buffer, CompiledKernel, DeviceCapabilities, DynBackendDevice, HostData},
+    backend::{Buffer, CompiledKernel, DeviceDescription, DynBackendDevice, HostData},
     kernel::{Kernel, Launch},
 };
 
@@ -11,18 +11,18 @@ use crate::{
 /// Its buffers are `Vec<u8>`s.
 #[derive(Debug)]
 pub struct ReferenceBackend {
-    capabilities: DeviceCapabilities,
+    description: DeviceDescription,
 }
 
 impl Default for ReferenceBackend {
     fn default() -> Self {
-        Self { capabilities: DeviceCapabilities::custom("reference interpreter") }
+        Self { description: DeviceDescription::custom("reference interpreter") }
     }
 }
 
 impl DynBackendDevice for ReferenceBackend {
-    fn describe(&self) -> DeviceCapabilities {
-        self.capabilities.clone()
+    fn describe(&self) -> DeviceDescription {
+        self.description.clone()
     }
 
     fn allocate(&self, dtype: DType, count: usize) -> Result<Buffer> {

@@ -37,7 +37,7 @@ impl Runtime {
             return Ok(plan.clone());
         }
         self.meter.plans.fetch_add(1, Relaxed);
-        let max_operands = self.capabilities().limits.max_operands;
+        let max_operands = self.description().limits.max_operands;
         let plan = Arc::new(Plan::new(program, max_operands, |kernel| self.compile(kernel))?);
         let mut plans = lock(&self.caches.plans);
         let mut total = plans.iter().map(|(cached, _)| cached.instrs.len()).sum::<usize>();
@@ -57,7 +57,7 @@ impl Runtime {
         self.meter.compiles.fetch_add(1, Relaxed);
         let native = self.backend().compile(&kernel)?;
         if native.is_none() {
-            let device = self.capabilities().location;
+            let device = self.description().location;
             tracing::info!(%device, family = kernel.family.name(), "the backend declined a kernel");
         }
         let compiled = Arc::new(Compiled { kernel: kernel.clone(), native });

@@ -69,7 +69,7 @@ impl Vertex {
     pub fn can_fault(&self) -> bool {
         match self.code {
             Code::Map(MapOp::Binary(op)) => op.can_fault(self.dtype),
-            Code::Gather(_) => true,
+            Code::Map(MapOp::Require(_)) | Code::Gather(_) => true,
             _ => false,
         }
     }

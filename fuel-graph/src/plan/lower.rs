@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fuel_core::{
     DType, Result,
-    kernel::{Expr, Family, Kernel, Step},
+    kernel::{BinaryOp, Expr, Family, Kernel, Step},
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -121,6 +121,10 @@ impl<'a> Body<'a> {
             Code::Map(MapOp::Binary(op)) => {
                 let operands = operands();
                 Expr::Binary(op, operands[0], operands[1])
+            }
+            Code::Map(MapOp::Require(_)) => {
+                let operands = operands();
+                Expr::Binary(BinaryOp::Div, operands[0], operands[1])
             }
             Code::Map(MapOp::Compare(op)) => {
                 let operands = operands();

@@ -1,7 +1,7 @@
 //! Elementwise ops. Operands broadcast as in NumPy, and dtypes never promote.
 
 use fuel_core::{
-    DType, Error, Result, Scalar,
+    DType, Error, Requirement, Result, Scalar,
     kernel::{BinaryOp, CompareOp, UnaryOp},
 };
 use smallvec::smallvec;
@@ -51,6 +51,16 @@ impl Recorder<'_> {
             }
         };
         self.map(MapOp::Select, dtype, smallvec![Input::Value(condition), a, b])
+    }
+
+    /// `value`, of integers or `Bool`, which fails when read unless all of `is_met` is true.
+    pub fn require(self, value: &Value, is_met: &Value, requirement: Requirement) -> Result<Value> {
+        let dtype = value.dtype();
+        if dtype.is_float() {
+            return self.refuse(Error::DType(format!("expected an integer dtype, got {dtype}")));
+        }
+        let is_met = self.cast(&self.cast(is_met, DType::Bool)?, dtype)?;
+        self.map(MapOp::Require(requirement), dtype, smallvec![value.into(), Input::Value(is_met)])
     }
 
     /// `value` converted as [`Scalar::cast`] does. Widening a half type to `F32` is a view.

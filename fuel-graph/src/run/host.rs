@@ -20,7 +20,7 @@ impl Runtime {
         output_sizes: impl Iterator<Item = usize>,
     ) -> Result<Option<Fault>> {
         if self.is_strict() {
-            let (device, family) = (self.capabilities(), kernel.family.name());
+            let (device, family) = (self.description(), kernel.family.name());
             let dtypes: Vec<_> =
                 DType::ALL.into_iter().filter(|&dtype| kernel.uses(dtype)).collect();
             return Err(Error::Device(format!(

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use crate::{
     Runtime,
     counters::Storage,
-    node::{Failure, Op},
+    node::{Failure, MapOp, Op},
     plan::{Layout, Task, Write},
     program::Bindings,
 };
@@ -23,8 +23,12 @@ impl Runtime {
             .map_err(|error| bindings.values[task.lead].value.origin().blame(error))?;
         if let Some(fault) = fault {
             let index = task.fallible.unwrap_or(task.lead);
-            let origin = bindings.values[index].value.origin();
-            bindings.failures.push((index, Failure { origin, fault }));
+            let value = &bindings.values[index].value;
+            let fault = match *value.op() {
+                Op::Map(MapOp::Require(requirement)) => Fault::Unmet(requirement),
+                _ => fault,
+            };
+            bindings.failures.push((index, Failure { origin: value.origin(), fault }));
         }
         task.frees.iter().for_each(|&buffer| bindings.values[buffer].storage = None);
         Ok(())

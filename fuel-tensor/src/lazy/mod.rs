@@ -1,6 +1,8 @@
 //! The lazy [`Tensor`].
 
-use fuel_core::{Error, Origin, Result};
+mod random;
+
+use fuel_core::{Origin, Result};
 use fuel_graph::{Recorder, Value};
 
 use crate::Device;
@@ -29,8 +31,7 @@ impl Tensor {
     #[inline]
     pub(crate) fn operand<'a>(&self, other: &'a Self, recorder: Recorder) -> Result<&'a Value> {
         if !self.device.same_device(&other.device) {
-            let (a, b) = (self.device.location(), other.device.location());
-            return recorder.refuse(Error::Device(format!("devices differ: {a} and {b}")));
+            return recorder.refuse(self.device.mismatch(&other.device));
         }
         Ok(&other.value)
     }

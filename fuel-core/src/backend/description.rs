@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::DeviceLocation;
 use crate::DType;
 
-/// What a device is and what it can do.
+/// What a backend says of its device. Programs see it as `DeviceCapabilities`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct DeviceCapabilities {
+pub struct DeviceDescription {
     /// Where the device is.
     pub location: DeviceLocation,
     /// The processor's or card's name.
@@ -45,7 +45,7 @@ impl Default for DeviceLimits {
     }
 }
 
-impl DeviceCapabilities {
+impl DeviceDescription {
     /// A description to start from for a backend of your own: a new custom location, one lane,
     /// every dtype but the half types, and the default limits.
     pub fn custom(name: impl Into<String>) -> Self {
@@ -62,7 +62,7 @@ impl DeviceCapabilities {
     }
 }
 
-impl fmt::Display for DeviceCapabilities {
+impl fmt::Display for DeviceDescription {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {} ({})", self.location, self.name, self.api)?;
         if let Some(bytes) = self.memory_bytes {

@@ -1,0 +1,372 @@
+//! Random tensors. Each is a counter-based draw followed by ordinary ops, so it fuses with its
+//! readers and has the same values however it is evaluated.
+
+use fuel_core::{
+    DType, Error, FloatDType, IntDType, Requirement, Result, Scalar, Shape,
+    kernel::{BinaryOp, CompareOp, Distribution, ReduceOp, UnaryOp},
+};
+use fuel_graph::{Input, RandomStream, Recorder, Value};
+
+use super::Tensor;
+use crate::Device;
+
+impl Tensor {
+    /// Uniform values in `[lo, up)`, from the device's stream. Rounding never makes one `up`.
+    ///
+    /// ```
+    /// # use fuel_tensor::{Device, Tensor};
+    /// let values = Tensor::rand(-1f32, 1., 100, &Device::Cpu)?.to_vec1::<f32>()?;
+    /// assert!(values.iter().all(|value| (-1.0..1.0).contains(value)));
+    /// # Ok::<(), fuel_tensor::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn rand<S: Into<Shape>, T: FloatDType>(
+        lo: T,
+        up: T,
+        shape: S,
+        device: &Device,
+    ) -> Result<Self> {
+        Self::rand_from(device.runtime().random(), lo, up, shape, device)
+    }
+
+    /// [`rand`](Self::rand) from a stream of the caller's, which no other code or thread disturbs.
+    ///
+    /// ```
+    /// # use fuel_tensor::{Device, RandomStream, Tensor};
+    /// let draw = || Tensor::rand_from(&RandomStream::new(7), 0f32, 1., 4, &Device::Cpu);
+    /// assert_eq!(draw()?.to_vec1::<f32>()?, draw()?.to_vec1::<f32>()?);
+    /// # Ok::<(), fuel_tensor::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn rand_from<S: Into<Shape>, T: FloatDType>(
+        stream: &RandomStream,
+        lo: T,
+        up: T,
+        shape: S,
+        device: &Device,
+    ) -> Result<Self> {
+        Self::record("rand", device, |recorder| {
+            Draws::new(recorder, stream, shape).uniform(lo.to_f64(), up.to_f64(), T::DTYPE)
+        })
+    }
+
+    /// [`rand`](Self::rand) with this tensor's shape, dtype and device. The bounds are rounded to
+    /// that dtype.
+    #[track_caller]
+    pub fn rand_like(&self, lo: f64, up: f64) -> Result<Self> {
+        Self::record("rand_like", &self.device, |recorder| {
+            self.draws(recorder, self.device.runtime().random()).uniform(lo, up, self.value.dtype())
+        })
+    }
+
+    /// Normal values with this mean and standard deviation, from the device's stream.
+    #[track_caller]
+    pub fn randn<S: Into<Shape>, T: FloatDType>(
+        mean: T,
+        std: T,
+        shape: S,
+        device: &Device,
+    ) -> Result<Self> {
+        Self::randn_from(device.runtime().random(), mean, std, shape, device)
+    }
+
+    /// [`randn`](Self::randn) from a stream of the caller's.
+    #[track_caller]
+    pub fn randn_from<S: Into<Shape>, T: FloatDType>(
+        stream: &RandomStream,
+        mean: T,
+        std: T,
+        shape: S,
+        device: &Device,
+    ) -> Result<Self> {
+        Self::record("randn", device, |recorder| {
+            Draws::new(recorder, stream, shape).normal(mean.to_f64(), std.to_f64(), T::DTYPE)
+        })
+    }
+
+    /// [`randn`](Self::randn) with this tensor's shape, dtype and device.
+    #[track_caller]
+    pub fn randn_like(&self, mean: f64, stdev: f64) -> Result<Self> {
+        Self::record("randn_like", &self.device, |recorder| {
+            let draws = self.draws(recorder, self.device.runtime().random());
+            draws.normal(mean, stdev, self.value.dtype())
+        })
+    }
+
+    /// Integers in `[lo, up)`, from the device's stream. Over any range, each one's chance is
+    /// within one part in 2³² of its fair share.
+    ///
+    /// ```
+    /// # use fuel_tensor::{Device, Tensor};
+    /// let dice = Tensor::randint(1u32, 7, 100, &Device::Cpu)?.to_vec1::<u32>()?;
+    /// assert!(dice.iter().all(|face| (1..=6).contains(face)));
+    /// # Ok::<(), fuel_tensor::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn randint<S: Into<Shape>, T: IntDType>(
+        lo: T,
+        up: T,
+        shape: S,
+        device: &Device,
+    ) -> Result<Self> {
+        Self::randint_from(device.runtime().random(), lo, up, shape, device)
+    }
+
+    /// [`randint`](Self::randint) from a stream of the caller's.
+    #[track_caller]
+    pub fn randint_from<S: Into<Shape>, T: IntDType>(
+        stream: &RandomStream,
+        lo: T,
+        up: T,
+        shape: S,
+        device: &Device,
+    ) -> Result<Self> {
+        let (lo, up) = (lo.to_scalar().as_i64(), up.to_scalar().as_i64());
+        Self::record("randint", device, |recorder| {
+            Draws::new(recorder, stream, shape).integers(lo, up, T::DTYPE)
+        })
+    }
+
+    /// [`randint`](Self::randint) with this tensor's shape, dtype and device. The dtype must be an
+    /// integer type or `Bool`, and hold `lo` and `up - 1`.
+    #[track_caller]
+    pub fn randint_like(&self, lo: i64, up: i64) -> Result<Self> {
+        Self::record("randint_like", &self.device, |recorder| {
+            self.draws(recorder, self.device.runtime().random()).integers(
+                lo,
+                up,
+                self.value.dtype(),
+            )
+        })
+    }
+
+    /// `Bool`s, each true with the probability that this tensor has in its place. A probability
+    /// outside `[0, 1]`, or NaN, is an error when the result is read.
+    ///
+    /// ```
+    /// # use fuel_tensor::{Device, Tensor};
+    /// let coins = Tensor::new(&[0f32, 0.5, 1.], &Device::Cpu)?.bernoulli()?.to_vec1::<u8>()?;
+    /// assert_eq!([coins[0], coins[2]], [0, 1]);
+    /// # Ok::<(), fuel_tensor::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn bernoulli(&self) -> Result<Self> {
+        self.bernoulli_from(self.device.runtime().random())
+    }
+
+    /// [`bernoulli`](Self::bernoulli) from a stream of the caller's.
+    #[track_caller]
+    pub fn bernoulli_from(&self, stream: &RandomStream) -> Result<Self> {
+        Self::record("bernoulli", &self.device, |recorder| {
+            self.draws(recorder, stream).bernoulli(&self.value)
+        })
+    }
+
+    /// For each row of weights along the last axis, which is removed, a `U32` index drawn in
+    /// proportion to them. For several draws from one row, broadcast it first.
+    ///
+    /// Weights need not add up to 1, and a zero is never drawn. A row that has a negative, infinite
+    /// or NaN weight, or only zeros, is an error when the result is read.
+    ///
+    /// ```
+    /// # use fuel_tensor::{Device, Tensor};
+    /// let weights = Tensor::new(&[3f32, 0., 1.], &Device::Cpu)?;
+    /// let draws = weights.broadcast_as((100, 3))?.categorical()?.to_vec1::<u32>()?;
+    /// assert!(draws.iter().all(|&index| index == 0 || index == 2));
+    /// # Ok::<(), fuel_tensor::Error>(())
+    /// ```
+    #[doc(alias = "multinomial")]
+    #[track_caller]
+    pub fn categorical(&self) -> Result<Self> {
+        self.categorical_from(self.device.runtime().random())
+    }
+
+    /// [`categorical`](Self::categorical) from a stream of the caller's.
+    #[track_caller]
+    pub fn categorical_from(&self, stream: &RandomStream) -> Result<Self> {
+        Self::record("categorical", &self.device, |recorder| {
+            self.draws(recorder, stream).categorical(&self.value)
+        })
+    }
+
+    fn draws<'a>(&self, recorder: Recorder<'a>, stream: &'a RandomStream) -> Draws<'a> {
+        Draws::new(recorder, stream, self.value.shape().clone())
+    }
+}
+
+/// How many values one random word has.
+const WORD: i64 = 1 << 32;
+
+/// Records random values of one shape.
+struct Draws<'a> {
+    recorder: Recorder<'a>,
+    stream: &'a RandomStream,
+    shape: Shape,
+}
+
+impl<'a> Draws<'a> {
+    fn new(recorder: Recorder<'a>, stream: &'a RandomStream, shape: impl Into<Shape>) -> Self {
+        Self { recorder, stream, shape: shape.into() }
+    }
+
+    fn uniform(&self, lo: f64, up: f64, dtype: DType) -> Result<Value> {
+        self.expect_float(dtype)?;
+        let (lo, up) = (rounded(lo, dtype), rounded(up, dtype));
+        let width = rounded(up - lo, dtype.compute_type());
+        if !(width > 0.0 && width.is_finite()) {
+            let problem = format!("[{lo:?}, {up:?}) is not a finite range with a {dtype} in it");
+            return self.recorder.refuse(Error::Argument(problem));
+        }
+        if (lo, up) == (0.0, 1.0) {
+            return self.draw(Distribution::Uniform, dtype);
+        }
+        let value = self.scaled(Distribution::Uniform, width, lo, dtype)?;
+        // Only half of the interval that rounds to `lo` is in range, so `up`'s half makes it whole.
+        let is_below = self.compare(CompareOp::Lt, &value, up)?;
+        self.recorder.select(&is_below, (&value).into(), Input::Scalar(lo.into(), dtype))
+    }
+
+    fn normal(&self, mean: f64, deviation: f64, dtype: DType) -> Result<Value> {
+        self.expect_float(dtype)?;
+        let is_finite = |value: f64| rounded(value, dtype).is_finite();
+        if !(is_finite(mean) && is_finite(deviation) && deviation >= 0.0) {
+            return self.recorder.refuse(Error::Argument(format!(
+                "expected a finite mean, and a finite deviation that is not negative, in {dtype}: \
+                 got {mean:?} and {deviation:?}"
+            )));
+        }
+        if (mean, deviation) == (0.0, 1.0) {
+            return self.draw(Distribution::Normal, dtype);
+        }
+        self.scaled(Distribution::Normal, deviation, mean, dtype)
+    }
+
+    /// `draw * scale + shift`, computed at full precision and then rounded to `dtype`.
+    fn scaled(&self, from: Distribution, scale: f64, shift: f64, dtype: DType) -> Result<Value> {
+        let scaled = self.apply(BinaryOp::Mul, &self.draw(from, dtype.compute_type())?, scale)?;
+        self.recorder.cast(&self.apply(BinaryOp::Add, &scaled, shift)?, dtype)
+    }
+
+    fn integers(&self, lo: i64, up: i64, dtype: DType) -> Result<Value> {
+        if dtype.is_float() {
+            let problem = format!("expected an integer dtype, got {dtype}");
+            return self.recorder.refuse(Error::DType(problem));
+        }
+        let fits = |value: i64| Scalar::Int(value).cast(dtype) == Scalar::Int(value);
+        if !(lo < up && fits(lo) && fits(up - 1)) {
+            let problem = format!("[{lo}, {up}) is empty or does not fit {dtype}");
+            return self.recorder.refuse(Error::Argument(problem));
+        }
+        let offset = match up.abs_diff(lo) {
+            count if count <= WORD as u64 => self.below_word(count as i64)?,
+            count => self.below(count)?,
+        };
+        self.recorder.cast(&self.apply(BinaryOp::Add, &offset, lo)?, dtype)
+    }
+
+    /// 64 random bits modulo `count`. With one division, it is one kernel.
+    fn below_word(&self, count: i64) -> Result<Value> {
+        let bits = self.draw(Distribution::Bits, DType::I64)?;
+        let quotient = self.apply(BinaryOp::Div, &bits, count)?;
+        let whole = self.apply(BinaryOp::Mul, &quotient, count)?;
+        let rest = self.combine(BinaryOp::Sub, &bits, &whole)?;
+        let is_negative = self.compare(CompareOp::Lt, &rest, 0)?;
+        let raised = self.apply(BinaryOp::Add, &rest, count)?;
+        self.recorder.select(&is_negative, (&raised).into(), (&rest).into())
+    }
+
+    /// `count` times a random fraction of 96 bits, rounded down: a long multiplication, word by
+    /// word from the lowest, that keeps only the carry. The `I64`s here are unsigned.
+    fn below(&self, count: u64) -> Result<Value> {
+        let (count_high, count_low) = ((count >> 32) as i64, i64::from(count as u32));
+        let mut carry = self.recorder.constant(Scalar::Int(0), DType::I64, self.shape.clone())?;
+        for _ in 0..3 {
+            let word =
+                self.recorder.cast(&self.draw(Distribution::Bits, DType::U32)?, DType::I64)?;
+            let low = self.apply(BinaryOp::Mul, &word, count_low)?;
+            let low = self.combine(BinaryOp::Add, &low, &self.low_word(&carry)?)?;
+            let high = self.apply(BinaryOp::Mul, &word, count_high)?;
+            let high = self.combine(BinaryOp::Add, &high, &self.high_word(&carry)?)?;
+            carry = self.combine(BinaryOp::Add, &high, &self.high_word(&low)?)?;
+        }
+        Ok(carry)
+    }
+
+    fn low_word(&self, value: &Value) -> Result<Value> {
+        self.recorder.cast(&self.recorder.cast(value, DType::U32)?, DType::I64)
+    }
+
+    fn high_word(&self, value: &Value) -> Result<Value> {
+        let multiple = self.combine(BinaryOp::Sub, value, &self.low_word(value)?)?;
+        self.low_word(&self.apply(BinaryOp::Div, &multiple, WORD)?)
+    }
+
+    fn bernoulli(&self, probabilities: &Value) -> Result<Value> {
+        self.expect_float(probabilities.dtype())?;
+        let chance = self.recorder.cast(probabilities, probabilities.dtype().compute_type())?;
+        let uniform = self.draw(Distribution::Uniform, chance.dtype())?;
+        let hit = self.recorder.compare(CompareOp::Lt, (&uniform).into(), (&chance).into())?;
+        let bounds =
+            [self.compare(CompareOp::Ge, &chance, 0)?, self.compare(CompareOp::Le, &chance, 1)?];
+        let is_valid = self.combine(BinaryOp::Min, &bounds[0], &bounds[1])?;
+        self.recorder.require(&hit, &is_valid, Requirement::Probability)
+    }
+
+    /// A race: each index arrives after an exponential time whose rate is its weight, and the first
+    /// wins. It runs on logarithms, so that no weight overflows or vanishes.
+    fn categorical(&self, weights: &Value) -> Result<Value> {
+        let recorder = self.recorder;
+        let Some((_, rows)) = self.shape.dims().split_last() else {
+            return recorder.refuse(Error::Shape("the weights need at least one axis".into()));
+        };
+        let dtype = if weights.dtype() == DType::F64 { DType::F64 } else { DType::F32 };
+        let rate = recorder.unary(UnaryOp::Log, &recorder.cast(weights, dtype)?)?;
+        let time = recorder.unary(UnaryOp::Log, &self.exponential(dtype)?)?;
+        let score = self.combine(BinaryOp::Sub, &rate, &time)?;
+        let winner = recorder.reduce(ReduceOp::ArgMax, &score, &[rows.len()])?;
+        // A negative or NaN weight makes the best score NaN, an infinite one +∞, and all zeros −∞.
+        let best = recorder.reduce(ReduceOp::Max, &score, &[rows.len()])?;
+        let size = recorder.unary(UnaryOp::Abs, &best)?;
+        let is_valid = self.compare(CompareOp::Lt, &size, f64::INFINITY)?;
+        recorder.reshape(&recorder.require(&winner, &is_valid, Requirement::Weights)?, rows.into())
+    }
+
+    /// Standard exponential values, finite and above 0. They take a whole word: with the 24 bits of
+    /// a uniform `F32`, one race in 300 among 50,000 would go to a time of 0, whatever its weight.
+    fn exponential(&self, dtype: DType) -> Result<Value> {
+        let word = self.recorder.cast(&self.draw(Distribution::Bits, DType::U32)?, dtype)?;
+        // The largest words round up to 2³².
+        let scale = f64::from(1f32.next_down()) / WORD as f64;
+        let centred = self.apply(BinaryOp::Add, &word, 0.5)?;
+        let negated = self.apply(BinaryOp::Mul, &centred, -scale)?;
+        self.recorder.unary(UnaryOp::Neg, &self.recorder.unary(UnaryOp::Log1p, &negated)?)
+    }
+
+    fn draw(&self, distribution: Distribution, dtype: DType) -> Result<Value> {
+        self.recorder.random(distribution, dtype, self.shape.clone(), self.stream)
+    }
+
+    fn apply(&self, op: BinaryOp, value: &Value, scalar: impl Into<Scalar>) -> Result<Value> {
+        self.recorder.binary(op, value.into(), Input::Scalar(scalar.into(), value.dtype()))
+    }
+
+    fn combine(&self, op: BinaryOp, a: &Value, b: &Value) -> Result<Value> {
+        self.recorder.binary(op, a.into(), b.into())
+    }
+
+    fn compare(&self, op: CompareOp, value: &Value, scalar: impl Into<Scalar>) -> Result<Value> {
+        self.recorder.compare(op, value.into(), Input::Scalar(scalar.into(), value.dtype()))
+    }
+
+    fn expect_float(&self, dtype: DType) -> Result<()> {
+        if dtype.is_int() {
+            let problem = format!("expected a float dtype, got {dtype}");
+            return self.recorder.refuse(Error::DType(problem));
+        }
+        Ok(())
+    }
+}
+
+fn rounded(value: f64, dtype: DType) -> f64 {
+    Scalar::Float(value).cast(dtype).as_f64()
+}
