@@ -2,6 +2,7 @@
 //!
 //! Programs use them through `fuel_tensor`.
 
+mod cpu;
 pub mod discovery;
 
-pub use fuel_core::reference::ReferenceBackend as CpuBackend;
+pub use cpu::{CpuBackend, SimdLevel};

@@ -26,7 +26,7 @@ pub use activation::{erf, gelu_erf, gelu_tanh, sigmoid, silu, tanh};
 pub use exponential::{exp, exp_nonpositive, expm1};
 pub use logarithm::{log, log1p};
 pub use power::pow;
-pub use trig::{TRIG_LIMIT, cos, cos_slice, sin, sin_cos_turns, sin_slice};
+pub use trig::{cos_slice, sin_cos_turns, sin_slice};
 
 /// Adding this to a value below 2²² in size rounds it to an integer, which is then also held in
 /// the low bits of the sum.

@@ -5,7 +5,10 @@ use std::ops::{Add, Div, Mul};
 
 use pulp::Arch;
 
-use super::*;
+use super::{
+    trig::{TRIG_LIMIT, cos, sin},
+    *,
+};
 
 const INF: f32 = f32::INFINITY;
 const NAN: f32 = f32::NAN;

@@ -1,0 +1,167 @@
+//! A launch's operand, addressed by position.
+
+use fuel_core::{DType, View};
+use pulp::Arch;
+
+use super::copy::{Strided, copy_matrix};
+
+/// A rectangle of positions: `rows` runs of `columns`, each `pitch` after the one before.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Region {
+    pub start: usize,
+    pub rows: usize,
+    pub columns: usize,
+    pub pitch: usize,
+}
+
+impl Region {
+    pub fn run(start: usize, len: usize) -> Self {
+        Self { start, rows: 1, columns: len, pitch: len }
+    }
+
+    pub fn new(start: usize, rows: usize, columns: usize, pitch: usize) -> Self {
+        if columns == pitch {
+            Self::run(start, rows * columns)
+        } else {
+            Self { start, rows, columns, pitch }
+        }
+    }
+
+    pub fn len(self) -> usize {
+        self.rows * self.columns
+    }
+
+    /// Each row's first position, and where the row starts when the region is packed.
+    pub fn row_starts(self) -> impl Iterator<Item = (usize, usize)> {
+        (0..self.rows).map(move |row| (self.start + row * self.pitch, row * self.columns))
+    }
+}
+
+/// The memory and view of an operand. Threads share it, and write to different positions.
+pub(super) struct Array {
+    memory: *mut u8,
+    pub dtype: DType,
+    /// With its axes merged.
+    view: View,
+    /// The size and stride of the last axis, then of the one before.
+    last: (usize, usize),
+    second_last: (usize, usize),
+}
+
+// SAFETY: an `Array` is only an address; the functions that go through it are unsafe.
+unsafe impl Sync for Array {}
+
+impl Array {
+    pub fn new(memory: *const u8, dtype: DType, view: &View) -> Self {
+        let view = view.coalesced();
+        let mut axes = view.axes().rev();
+        let (last, second_last) = (axes.next().unwrap_or((1, 1)), axes.next().unwrap_or((1, 0)));
+        drop(axes);
+        Self { memory: memory.cast_mut(), dtype, view, last, second_last }
+    }
+
+    /// The length of the last axis, if memory runs along the axis before it.
+    pub fn transposed_width(&self) -> Option<usize> {
+        (self.last.1 > 1 && self.second_last.1 == 1).then_some(self.last.0)
+    }
+
+    /// The length of the stretches that [`run`](Self::run) can serve, unless there is just one.
+    pub fn run_length(&self) -> Option<usize> {
+        (self.view.rank() > 1 && self.last.1 <= 1).then_some(self.last.0)
+    }
+
+    /// The address of `position`, and its coordinates on the last two axes.
+    #[inline]
+    fn seek(&self, position: usize) -> (*mut u8, usize, usize) {
+        let (offset, row, column) = match self.view.rank() {
+            0 | 1 => (self.view.offset() + position * self.last.1, 0, position),
+            2 => {
+                let (row, column) = (position / self.last.0, position % self.last.0);
+                (self.view.offset() + row * self.second_last.1 + column * self.last.1, row, column)
+            }
+            _ => {
+                let row = position / self.last.0 % self.second_last.0;
+                (self.view.locate(position), row, position % self.last.0)
+            }
+        };
+        (self.memory.wrapping_add(offset * self.dtype.size_in_bytes()), row, column)
+    }
+
+    /// The address and stride, 0 or 1, of a region that is one plain stretch of memory.
+    #[inline]
+    pub fn run(&self, region: Region) -> Option<(*mut u8, usize)> {
+        let is_constant = self.view.rank() == 1 && self.last.1 == 0;
+        if self.last.1 > 1 || (region.rows > 1 && !is_constant) || region.columns > self.last.0 {
+            return None;
+        }
+        let (address, _, column) = self.seek(region.start);
+        (column + region.columns <= self.last.0).then_some((address, self.last.1))
+    }
+
+    /// Copies `region` to `packed`, as it is stored.
+    ///
+    /// # Safety
+    /// The region must be within the view, and `packed` must have room for it.
+    pub unsafe fn read(&self, arch: Arch, region: Region, packed: *mut u8) {
+        let size = self.dtype.size_in_bytes();
+        // SAFETY: the matrices tile the region.
+        self.matrices(region, packed, |own, packed, shape| unsafe {
+            copy_matrix(arch, size, packed, own, shape)
+        });
+    }
+
+    /// Copies `packed`, in the stored dtype, to `region`.
+    ///
+    /// # Safety
+    /// As for [`read`](Self::read), and this thread alone must be using the region.
+    pub unsafe fn write(&self, arch: Arch, region: Region, packed: *const u8) {
+        let size = self.dtype.size_in_bytes();
+        // SAFETY: the matrices tile the region.
+        self.matrices(region, packed, |own, packed, shape| unsafe {
+            copy_matrix(arch, size, own, packed, shape)
+        });
+    }
+
+    /// Cuts `region` into matrices, and gives each in this array and in `packed`, with its shape.
+    #[inline]
+    fn matrices(
+        &self,
+        region: Region,
+        packed: *const u8,
+        mut each: impl FnMut(Strided, Strided, [usize; 2]),
+    ) {
+        let ((width, column_stride), (height, row_stride)) = (self.last, self.second_last);
+        let size = self.dtype.size_in_bytes();
+        let mut matrix = |address: *mut u8, row_stride, at: usize, shape: [usize; 2]| {
+            let packed = Strided::row_major(packed.wrapping_add(at * size), shape[1]);
+            each(Strided::new(address, row_stride, column_stride), packed, shape);
+        };
+        if region.rows > 1 {
+            let (address, row, column) = self.seek(region.start);
+            let shape = [region.rows, region.columns];
+            if column + (region.rows - 1) * region.pitch + region.columns <= width {
+                return matrix(address, region.pitch * column_stride, 0, shape);
+            }
+            let step = region.pitch / width;
+            if step * width == region.pitch
+                && column + region.columns <= width
+                && row + (region.rows - 1) * step < height
+            {
+                return matrix(address, step * row_stride, 0, shape);
+            }
+        }
+        for (start, packed_start) in region.row_starts() {
+            let mut done = 0;
+            while done < region.columns {
+                let ((address, row, column), left) =
+                    (self.seek(start + done), region.columns - done);
+                let shape = match column == 0 && left >= width {
+                    true => [(left / width).min(height - row), width],
+                    false => [1, left.min(width - column)],
+                };
+                matrix(address, row_stride, packed_start + done, shape);
+                done += shape[0] * shape[1];
+            }
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! Turns a kernel's steps into instructions on registers.
+
+use fuel_core::{
+    DType,
+    kernel::{Distribution, Expr, ReduceOp, Step},
+};
+use smallvec::SmallVec;
+
+use super::{
+    Reducer,
+    ops::{self, Operation},
+};
+
+pub(in crate::cpu) struct Code {
+    pub(super) instrs: Vec<Instr>,
+    pub(super) registers: usize,
+    /// The instruction that holds the last step.
+    pub(super) result: usize,
+    /// Roughly the time for one element, in units of one cheap instruction.
+    pub cost: usize,
+}
+
+pub(super) struct Instr {
+    pub action: Action,
+    /// Earlier instructions.
+    pub args: SmallVec<[usize; 3]>,
+    /// The compute type of the result.
+    pub dtype: DType,
+    pub per_row: bool,
+    pub register: usize,
+    /// An output that the result can be computed straight into.
+    pub output: Option<usize>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Action {
+    Head,
+    Load(usize),
+    Scalar(usize),
+    Position,
+    /// Each element's index in its row.
+    IndexAlong,
+    Random(Distribution, DType, usize),
+    Apply(Operation),
+    /// Raises the fault if the argument has a zero.
+    CheckDivisor,
+    Reduce(Reducer),
+    /// The per-row argument divided by the rows' length.
+    PerElement,
+    Spread,
+    Store(usize),
+}
+
+/// One sweep over rows that are too long for a block.
+pub(in crate::cpu) struct Pass {
+    /// The per-row instructions to run first, once.
+    pub per_row: Vec<usize>,
+    /// The instructions to run on each piece of the rows.
+    pub per_piece: Vec<usize>,
+    /// The reductions to apply to each piece.
+    pub reductions: Vec<(usize, Reducer)>,
+}
+
+impl Code {
+    /// The code for valid `steps`, of which `outputs` are stored.
+    pub fn new(steps: &[Step], outputs: &[usize]) -> Self {
+        let mut code = Self { instrs: Vec::new(), registers: 0, result: 0, cost: 0 };
+        let mut holders = Vec::with_capacity(steps.len());
+        for (index, step) in steps.iter().enumerate() {
+            code.result = code.add_step(steps, index, &holders);
+            holders.push(code.result);
+            for output in (0..outputs.len()).filter(|&output| outputs[output] == index) {
+                if !step.dtype.is_half() {
+                    code.instrs[code.result].output.get_or_insert(output);
+                }
+                code.push(Action::Store(output), &[code.result], step.dtype, step.per_row);
+            }
+        }
+        code.assign_registers();
+        code
+    }
+
+    /// Adds the instructions for a step, and returns the one that holds its value.
+    fn add_step(&mut self, steps: &[Step], index: usize, holders: &[usize]) -> usize {
+        let Step { expr, dtype, per_row } = steps[index];
+        let args: SmallVec<[usize; 3]> = expr.operands().map(|step| holders[step]).collect();
+        let action = match expr {
+            Expr::Load(input) => return self.push(Action::Load(input), &[], dtype, per_row),
+            Expr::Spread(_) => return self.push(Action::Spread, &args, dtype, per_row),
+            Expr::Cast(from) if steps[from].dtype == dtype => return args[0],
+            Expr::Cast(from) => match ops::cast(steps[from].dtype, dtype) {
+                Some(convert) => Action::Apply(convert),
+                None => return self.round(args[0], dtype),
+            },
+            Expr::Head => Action::Head,
+            Expr::Scalar(slot) if dtype == DType::Bool => {
+                let value = self.push(Action::Scalar(slot), &[], DType::F64, per_row);
+                return self.push(Action::Apply(ops::truth(DType::F64)), &[value], dtype, per_row);
+            }
+            Expr::Scalar(slot) => Action::Scalar(slot),
+            Expr::Position => Action::Position,
+            Expr::Random(distribution, slot) => Action::Random(distribution, dtype, slot),
+            Expr::Unary(op, _) => Action::Apply(ops::unary(op, dtype)),
+            Expr::Binary(op, ..) => {
+                if op.can_fault(dtype) {
+                    self.push(Action::CheckDivisor, &args[1..], dtype, per_row);
+                }
+                Action::Apply(ops::binary(op, dtype))
+            }
+            Expr::Compare(op, a, _) => {
+                let compare = Action::Apply(ops::compare(op, steps[a].dtype));
+                return self.push(compare, &args, dtype, per_row);
+            }
+            Expr::Select(..) => Action::Apply(ops::select(dtype)),
+            Expr::Reduce(op, of) => {
+                let reduced = self.add_reduction(op, args[0], steps[of].dtype);
+                return self.round(reduced, dtype);
+            }
+        };
+        let value = self.push(action, &args, dtype, per_row);
+        if matches!(expr, Expr::Cast(_)) && dtype == DType::Bool {
+            value
+        } else {
+            self.round(value, dtype)
+        }
+    }
+
+    fn add_reduction(&mut self, op: ReduceOp, of: usize, dtype: DType) -> usize {
+        let reduced = self.push(Action::Reduce(Reducer::new(op, dtype)), &[of], dtype, true);
+        match op {
+            ReduceOp::Mean => self.push(Action::PerElement, &[reduced], dtype, true),
+            // The least index at which the row has its extreme.
+            ReduceOp::ArgMin | ReduceOp::ArgMax => {
+                let extreme = self.push(Action::Spread, &[reduced], dtype, false);
+                let index = self.push(Action::IndexAlong, &[], DType::U32, false);
+                let hit = Action::Apply(ops::index_where_equal(dtype));
+                let hits = self.push(hit, &[of, extreme, index], DType::U32, false);
+                let least = Action::Reduce(Reducer::new(ReduceOp::Min, DType::U32));
+                self.push(least, &[hits], DType::U32, true)
+            }
+            _ => reduced,
+        }
+    }
+
+    /// `value`, which is in the compute type of `dtype`, rounded to `dtype`.
+    fn round(&mut self, value: usize, dtype: DType) -> usize {
+        let per_row = self.instrs[value].per_row;
+        ops::rounding(dtype)
+            .map_or(value, |round| self.push(Action::Apply(round), &[value], dtype, per_row))
+    }
+
+    fn push(&mut self, action: Action, args: &[usize], dtype: DType, per_row: bool) -> usize {
+        self.cost += match action {
+            Action::Scalar(_) | Action::Head => 0,
+            Action::Apply(operation) => operation.cost,
+            Action::Random(..) => 24,
+            _ => 1,
+        };
+        let (args, dtype) = (args.into(), dtype.compute_type());
+        self.instrs.push(Instr { action, args, dtype, per_row, register: 0, output: None });
+        self.instrs.len() - 1
+    }
+
+    /// Reuses the most recently freed register, which is the likeliest to be in cache. Scalars
+    /// and per-row values keep theirs, since they outlast a block.
+    fn assign_registers(&mut self) {
+        let mut last_use: Vec<usize> = (0..self.instrs.len()).collect();
+        for (index, instr) in self.instrs.iter().enumerate() {
+            instr.args.iter().for_each(|&arg| last_use[arg] = index);
+        }
+        last_use[self.result] = usize::MAX;
+        let mut free = Vec::new();
+        for index in 0..self.instrs.len() {
+            let lasts = |instr: &Instr| instr.per_row || matches!(instr.action, Action::Scalar(_));
+            if !matches!(self.instrs[index].action, Action::Scalar(_)) {
+                let reused = if lasts(&self.instrs[index]) { None } else { free.pop() };
+                self.instrs[index].register = reused.unwrap_or(self.registers);
+                self.registers += usize::from(reused.is_none());
+            }
+            for &used in self.instrs[index].args.iter().chain([&index]) {
+                if last_use[used] == index && !lasts(&self.instrs[used]) {
+                    free.push(self.instrs[used].register);
+                    last_use[used] = usize::MAX;
+                }
+            }
+        }
+    }
+
+    /// The sweeps that long rows need: one for each level of reductions, and one to finish.
+    pub fn passes(&self) -> Vec<Pass> {
+        let mut levels: Vec<usize> = Vec::with_capacity(self.instrs.len());
+        for instr in &self.instrs {
+            let after = instr.args.iter().map(|&arg| levels[arg]).max().unwrap_or(0);
+            levels.push(after + usize::from(matches!(instr.action, Action::Reduce(_))));
+        }
+        (0..=levels.iter().copied().max().unwrap_or(0))
+            .map(|level| self.pass(level, &levels))
+            .collect()
+    }
+
+    fn pass(&self, level: usize, levels: &[usize]) -> Pass {
+        let mut pass = Pass { per_row: Vec::new(), per_piece: Vec::new(), reductions: Vec::new() };
+        let mut needed = vec![false; self.instrs.len()];
+        for (index, instr) in self.instrs.iter().enumerate().rev() {
+            let has_effect = matches!(instr.action, Action::Store(_) | Action::CheckDivisor);
+            match instr.action {
+                Action::Reduce(reducer) if levels[index] == level + 1 => {
+                    pass.reductions.push((index, reducer))
+                }
+                Action::Reduce(_) => continue,
+                _ if instr.per_row => {
+                    pass.per_row.extend((levels[index] == level).then_some(index));
+                    continue;
+                }
+                _ if needed[index] || (has_effect && levels[index] == level) => {}
+                _ => continue,
+            }
+            pass.per_piece.push(index);
+            instr.args.iter().for_each(|&arg| needed[arg] = true);
+        }
+        pass.per_row.reverse();
+        pass.per_piece.reverse();
+        pass
+    }
+}

@@ -1,0 +1,207 @@
+//! Reduces a block along its middle axis.
+//!
+//! The order of operations depends on the block's shape alone, and is a tree or close to one, so
+//! that rounding errors grow slowly.
+
+use std::slice;
+
+use fuel_core::{DType, kernel::ReduceOp};
+use pulp::Arch;
+
+use crate::cpu::simd::vectorized;
+
+const LANES: usize = 16;
+/// Enough independent vectors to hide the latency of an addition.
+const WIDE_LANES: usize = 4 * LANES;
+/// The longest contiguous row that is summed in lanes, not by halving.
+const MAX_LANED_ROW: usize = 8192;
+
+/// A block seen as `[outer, len, inner]`.
+pub(in crate::cpu) type BlockShape = [usize; 3];
+
+#[derive(Clone, Copy)]
+pub(in crate::cpu) struct Reducer {
+    run: unsafe fn(Arch, Memory, BlockShape),
+    /// The bytes in one value.
+    pub size: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Memory {
+    results: *mut u8,
+    values: *const u8,
+    spare: *mut u8,
+}
+
+impl Reducer {
+    /// The reducer behind `op`: the sum for a mean, and the extreme itself for its index.
+    pub(super) fn new(op: ReduceOp, dtype: DType) -> Self {
+        macro_rules! folding {
+            ($identity:expr, $($combine:tt)+) => {
+                // SAFETY: passed on from `Reducer::apply`.
+                |arch, memory, shape| unsafe {
+                    reduce(arch, memory, shape, $identity, #[inline(always)] $($combine)+)
+                }
+            };
+        }
+        macro_rules! floats {
+            ($T:ty) => {
+                match op {
+                    Sum | Mean => folding!(0.0, |a: $T, b| a + b),
+                    Prod => folding!(1.0, |a: $T, b| a * b),
+                    Min | ArgMin => folding!(<$T>::INFINITY, |a: $T, b| if a.is_nan() | (a < b) {
+                        a
+                    } else {
+                        b
+                    }),
+                    Max | ArgMax => {
+                        folding!(<$T>::NEG_INFINITY, |a: $T, b| if a.is_nan() | (a > b) {
+                            a
+                        } else {
+                            b
+                        })
+                    }
+                }
+            };
+        }
+        macro_rules! integers {
+            ($T:ty) => {
+                match op {
+                    Sum | Mean => folding!(0, |a: $T, b| a.wrapping_add(b)),
+                    Prod => folding!(1, |a: $T, b| a.wrapping_mul(b)),
+                    Min | ArgMin => folding!(<$T>::MAX, |a: $T, b| a.min(b)),
+                    Max | ArgMax => folding!(<$T>::MIN, |a: $T, b| a.max(b)),
+                }
+            };
+        }
+        use ReduceOp::*;
+        let run: unsafe fn(Arch, Memory, BlockShape) = match dtype {
+            DType::BF16 | DType::F16 | DType::F32 => floats!(f32),
+            DType::F64 => floats!(f64),
+            DType::Bool | DType::U8 => integers!(u8),
+            DType::U32 => integers!(u32),
+            DType::I32 => integers!(i32),
+            DType::I64 => integers!(i64),
+        };
+        Self { run, size: dtype.compute_type().size_in_bytes() }
+    }
+
+    /// Reduces `values`, of `[outer, len, inner]`, to `results`, of `[outer, inner]`.
+    ///
+    /// # Safety
+    /// The three must be aligned, must not overlap, and must be that large; `spare` must have room
+    /// for `len / 2 * inner` values.
+    pub unsafe fn apply(
+        self,
+        arch: Arch,
+        results: *mut u8,
+        values: *const u8,
+        spare: *mut u8,
+        shape: BlockShape,
+    ) {
+        // SAFETY: passed on from the caller.
+        unsafe { (self.run)(arch, Memory { results, values, spare }, shape) }
+    }
+}
+
+#[inline(always)]
+unsafe fn reduce<T: Copy>(
+    arch: Arch,
+    memory: Memory,
+    [outer, len, inner]: BlockShape,
+    identity: T,
+    combine: impl Fn(T, T) -> T + Copy,
+) {
+    // SAFETY: these are the sizes that `Reducer::apply` asks for.
+    let (results, values, spare) = unsafe {
+        (
+            slice::from_raw_parts_mut(memory.results.cast::<T>(), outer * inner),
+            slice::from_raw_parts(memory.values.cast::<T>(), outer * len * inner),
+            slice::from_raw_parts_mut(memory.spare.cast::<T>(), len / 2 * inner),
+        )
+    };
+    vectorized!(arch, {
+        if inner == 1 && len <= MAX_LANED_ROW {
+            for (result, row) in results.iter_mut().zip(values.chunks_exact(len)) {
+                *result = fold_in_lanes(row, identity, combine);
+            }
+        } else {
+            for (results, values) in
+                results.chunks_exact_mut(inner).zip(values.chunks_exact(len * inner))
+            {
+                results.fill(identity);
+                fold_by_halves(results, values, spare, combine);
+            }
+        }
+    });
+}
+
+#[inline(always)]
+fn fold_in_lanes<T: Copy>(row: &[T], identity: T, combine: impl Fn(T, T) -> T + Copy) -> T {
+    let (wide_chunks, rest) = row.as_chunks::<WIDE_LANES>();
+    let (chunks, rest) = rest.as_chunks::<LANES>();
+    let mut total = identity;
+    if row.len() >= LANES {
+        let mut lanes = [identity; LANES];
+        if let Some((first, others)) = wide_chunks.split_first() {
+            let mut wide = *first;
+            for chunk in others {
+                fold_into(&mut wide, chunk, combine);
+            }
+            for part in wide.as_chunks::<LANES>().0 {
+                fold_into(&mut lanes, part, combine);
+            }
+        }
+        for chunk in chunks {
+            fold_into(&mut lanes, chunk, combine);
+        }
+        total = fold_lanes(lanes, combine);
+    }
+    rest.iter().fold(total, |total, &value| combine(total, value))
+}
+
+/// Combines one vector's lanes, as a tree.
+#[inline(always)]
+pub(in crate::cpu) fn fold_lanes<T: Copy>(
+    lanes: [T; LANES],
+    combine: impl Fn(T, T) -> T + Copy,
+) -> T {
+    // Through memory, or the compiler narrows the caller's vectors to suit the last levels.
+    let mut lanes = std::hint::black_box(lanes);
+    for half in [8, 4, 2, 1] {
+        let (low, high) = lanes.split_at_mut(half);
+        fold_into(low, high, combine);
+    }
+    lanes[0]
+}
+
+/// Folds the lines of `values`, each as long as `results`, into `results`. Every level is one flat
+/// loop, so it vectorises however short the lines are.
+#[inline(always)]
+fn fold_by_halves<T: Copy>(
+    results: &mut [T],
+    values: &[T],
+    spare: &mut [T],
+    combine: impl Fn(T, T) -> T + Copy,
+) {
+    let (low, high) = values.split_at(spare.len());
+    for ((folded, &low), &high) in spare.iter_mut().zip(low).zip(high) {
+        *folded = combine(low, high);
+    }
+    // Each level with an odd number of lines has one left over.
+    fold_into(results, &high[spare.len()..], combine);
+    let mut level = spare;
+    while !level.is_empty() {
+        let (low, high) = level.split_at_mut(level.len() / results.len() / 2 * results.len());
+        fold_into(low, high, combine);
+        fold_into(results, &high[low.len()..], combine);
+        level = low;
+    }
+}
+
+#[inline(always)]
+fn fold_into<T: Copy>(totals: &mut [T], values: &[T], combine: impl Fn(T, T) -> T) {
+    for (total, &value) in totals.iter_mut().zip(values) {
+        *total = combine(*total, value);
+    }
+}

@@ -1,0 +1,115 @@
+//! What the CPU backend keeps in a [`Buffer`](fuel_core::backend::Buffer).
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use fuel_core::{DType, Result, View, backend::HostData};
+
+use super::memory::Block;
+
+/// The views of one buffer whose use in products is remembered.
+const MAX_PACKED_VIEWS: usize = 8;
+
+pub(super) struct CpuBuffer {
+    memory: Memory,
+    /// What the memory is aligned for.
+    pub dtype: DType,
+    len: usize,
+    packs: Mutex<Vec<Pack>>,
+}
+
+enum Memory {
+    Pooled(Block),
+    Adopted(HostData),
+}
+
+/// A view that has been the right side of a product, and from its second time its packed form.
+struct Pack {
+    view: View,
+    panel_width: usize,
+    block: Option<Arc<Block>>,
+}
+
+impl CpuBuffer {
+    pub fn allocate(dtype: DType, count: usize) -> Result<Self> {
+        let len = count.saturating_mul(dtype.size_in_bytes());
+        Ok(Self { memory: Memory::Pooled(Block::new(len)?), dtype, len, packs: Mutex::default() })
+    }
+
+    /// Keeps `data` itself, unless it is misaligned.
+    pub fn adopt(dtype: DType, data: HostData) -> Result<Self> {
+        let (len, aligned) =
+            (data.len(), data.as_ptr().addr().is_multiple_of(dtype.size_in_bytes()));
+        let memory = if aligned { Memory::Adopted(data) } else { Memory::copy_of(&data)? };
+        Ok(Self { memory, dtype, len, packs: Mutex::default() })
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        match &self.memory {
+            Memory::Pooled(block) => &block.bytes()[..self.len],
+            Memory::Adopted(data) => data,
+        }
+    }
+
+    /// The whole elements in the memory, where `T` is as large as the dtype.
+    pub fn elements<T: bytemuck::Pod>(&self) -> &[T] {
+        bytemuck::cast_slice(&self.bytes()[..self.len - self.len % size_of::<T>()])
+    }
+
+    /// The memory to write, after which no pack of it holds.
+    pub fn bytes_mut(&mut self) -> Result<&mut [u8]> {
+        self.packs.get_mut().unwrap_or_else(PoisonError::into_inner).clear();
+        if let Memory::Adopted(data) = &self.memory {
+            self.memory = Memory::copy_of(data)?;
+        }
+        match &mut self.memory {
+            Memory::Pooled(block) => Ok(&mut block.bytes_mut()[..self.len]),
+            Memory::Adopted(_) => unreachable!("it has just been copied"),
+        }
+    }
+
+    /// The packed form of `view`, of `bytes` bytes, which `fill` makes the second time that it is
+    /// asked for: a matrix that is used once is not worth the memory.
+    ///
+    /// No lock is held meanwhile. Two threads may both pack, and the first keeps its result.
+    pub fn packed(
+        &self,
+        view: &View,
+        panel_width: usize,
+        bytes: usize,
+        fill: impl FnOnce(&mut Block) -> Result<()>,
+    ) -> Option<Arc<Block>> {
+        let lock = || self.packs.lock().unwrap_or_else(PoisonError::into_inner);
+        let same = |pack: &&mut Pack| pack.view == *view && pack.panel_width == panel_width;
+        let mut packs = lock();
+        match packs.iter_mut().find(same) {
+            Some(Pack { block: Some(block), .. }) => return Some(block.clone()),
+            Some(_) => {}
+            None => {
+                if packs.len() >= MAX_PACKED_VIEWS {
+                    let unpacked = packs.iter().position(|pack| pack.block.is_none())?;
+                    packs.remove(unpacked);
+                }
+                packs.push(Pack { view: view.clone(), panel_width, block: None });
+                return None;
+            }
+        }
+        // Enough for a matrix and its transpose, with their padding.
+        let kept = packs.iter().filter_map(|pack| Some(pack.block.as_ref()?.bytes().len()));
+        if kept.sum::<usize>().saturating_add(bytes) > 3 * self.len {
+            return None;
+        }
+        drop(packs);
+        // Without the memory for a pack, the product packs as it goes.
+        let mut block = Block::new(bytes).ok()?;
+        fill(&mut block).ok()?;
+        Some(lock().iter_mut().find(same)?.block.get_or_insert(Arc::new(block)).clone())
+    }
+}
+
+impl Memory {
+    fn copy_of(data: &[u8]) -> Result<Self> {
+        let mut block = Block::new(data.len())?;
+        block.bytes_mut()[..data.len()].copy_from_slice(data);
+        Ok(Self::Pooled(block))
+    }
+}

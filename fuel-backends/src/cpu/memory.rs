@@ -1,0 +1,239 @@
+//! Pooled memory. A fresh page costs more than most kernels do, so freed blocks are kept.
+
+use std::{
+    cell::RefCell,
+    collections::VecDeque,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+use fuel_core::{Error, Result, backend::HostData};
+use memmap2::MmapMut;
+
+use super::simd::LINE;
+
+const HUGE_PAGE: usize = 2 << 20;
+
+/// The pool keeps twice the most that has been in use at once, within these bounds.
+const RETAINED_BYTES: std::ops::RangeInclusive<usize> = 32 << 20..=2 << 30;
+
+/// Sizes go up in four steps for each doubling, and a request may take up to two steps more.
+const STEPS_PER_DOUBLING: usize = 4;
+const SPARE_STEPS: usize = 2;
+
+static POOL: Mutex<Pool> =
+    Mutex::new(Pool { idle: Vec::new(), idle_bytes: 0, used_bytes: 0, peak_bytes: 0, clock: 0 });
+
+/// Initialised memory on a cache line's boundary. Dropping it returns it to the pool.
+pub(super) struct Block(Option<Allocation>);
+
+struct Allocation {
+    owner: Owner,
+    /// Where the aligned part starts.
+    start: usize,
+    class: usize,
+}
+
+enum Owner {
+    Heap(Vec<u8>),
+    Mapped(MmapMut),
+}
+
+struct Pool {
+    /// By size class: when each block was returned, oldest first.
+    idle: Vec<VecDeque<(u64, Allocation)>>,
+    idle_bytes: usize,
+    used_bytes: usize,
+    peak_bytes: usize,
+    clock: u64,
+}
+
+fn class_bytes(class: usize) -> usize {
+    ((STEPS_PER_DOUBLING + class % STEPS_PER_DOUBLING) * LINE) << (class / STEPS_PER_DOUBLING)
+}
+
+fn class_for(bytes: usize) -> usize {
+    let last_line = bytes.div_ceil(LINE).max(STEPS_PER_DOUBLING) - 1;
+    let Some(doublings) = (last_line / STEPS_PER_DOUBLING).checked_ilog2() else { return 0 };
+    doublings as usize * STEPS_PER_DOUBLING + (last_line >> doublings) + 1 - STEPS_PER_DOUBLING
+}
+
+fn pool() -> MutexGuard<'static, Pool> {
+    POOL.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Block {
+    /// At least `bytes` bytes, holding anything.
+    pub fn new(bytes: usize) -> Result<Self> {
+        if bytes > isize::MAX as usize / 2 {
+            return Err(Error::OutOfMemory { bytes });
+        }
+        let class = class_for(bytes);
+        if let Some(allocation) = pool().take(class) {
+            return Ok(Self(Some(allocation)));
+        }
+        let allocation = Allocation::new(class).or_else(|| {
+            drop(pool().evict_down_to(0));
+            Allocation::new(class)
+        });
+        let allocation = allocation.ok_or(Error::OutOfMemory { bytes })?;
+        pool().note_use(class);
+        Ok(Self(Some(allocation)))
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        let Some(Allocation { owner, start, class }) = &self.0 else { return &[] };
+        let all = match owner {
+            Owner::Heap(bytes) => &bytes[..],
+            Owner::Mapped(map) => map,
+        };
+        &all[*start..][..class_bytes(*class)]
+    }
+
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        let Some(Allocation { owner, start, class }) = &mut self.0 else { return &mut [] };
+        let all = match owner {
+            Owner::Heap(bytes) => &mut bytes[..],
+            Owner::Mapped(map) => map,
+        };
+        &mut all[*start..][..class_bytes(*class)]
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        // Evicted blocks are freed after the lock is released.
+        let _evicted = self.0.take().map(|allocation| pool().put(allocation));
+    }
+}
+
+impl Allocation {
+    fn new(class: usize) -> Option<Self> {
+        let bytes = class_bytes(class);
+        if bytes < HUGE_PAGE {
+            let heap = HostData::zeroed_vec::<u8>(bytes + LINE).ok()?;
+            let start = heap.as_ptr().addr().wrapping_neg() % LINE;
+            return Some(Self { owner: Owner::Heap(heap), start, class });
+        }
+        let map = MmapMut::map_anon(bytes + HUGE_PAGE).ok()?;
+        let start = map.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
+        // Only a hint: the memory works the same if it is refused.
+        #[cfg(target_os = "linux")]
+        let _ = map.advise_range(memmap2::Advice::HugePage, start, bytes);
+        Some(Self { owner: Owner::Mapped(map), start, class })
+    }
+}
+
+impl Pool {
+    fn take(&mut self, class: usize) -> Option<Allocation> {
+        let mut fitting = self.idle.iter_mut().skip(class).take(1 + SPARE_STEPS);
+        let (_, allocation) = fitting.find_map(VecDeque::pop_back)?;
+        self.idle_bytes -= class_bytes(allocation.class);
+        self.note_use(allocation.class);
+        Some(allocation)
+    }
+
+    fn note_use(&mut self, class: usize) {
+        self.used_bytes += class_bytes(class);
+        self.peak_bytes = self.peak_bytes.max(self.used_bytes);
+    }
+
+    fn put(&mut self, allocation: Allocation) -> Vec<Allocation> {
+        let (class, bytes) = (allocation.class, class_bytes(allocation.class));
+        let limit = (2 * self.peak_bytes).clamp(*RETAINED_BYTES.start(), *RETAINED_BYTES.end());
+        self.used_bytes -= bytes;
+        if bytes > limit {
+            return vec![allocation];
+        }
+        if self.idle.len() <= class {
+            self.idle.resize_with(class + 1, VecDeque::new);
+        }
+        self.clock += 1;
+        self.idle[class].push_back((self.clock, allocation));
+        self.idle_bytes += bytes;
+        self.evict_down_to(limit)
+    }
+
+    /// Removes the blocks that have been idle longest.
+    fn evict_down_to(&mut self, limit: usize) -> Vec<Allocation> {
+        let mut evicted = Vec::new();
+        let age = |blocks: &&mut VecDeque<(u64, Allocation)>| {
+            blocks.front().map_or(u64::MAX, |front| front.0)
+        };
+        while self.idle_bytes > limit
+            && let Some((_, oldest)) =
+                self.idle.iter_mut().min_by_key(age).and_then(VecDeque::pop_front)
+        {
+            self.idle_bytes -= class_bytes(oldest.class);
+            evicted.push(oldest);
+        }
+        evicted
+    }
+}
+
+/// The largest scratch block that a thread keeps for itself.
+const MAX_KEPT_SCRATCH: usize = 4 << 20;
+
+thread_local! {
+    /// Scratch stays with its thread, and so in that core's cache.
+    static SCRATCH: RefCell<Vec<Block>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Working memory for one thread's share of a kernel.
+pub(super) struct Scratch(Block);
+
+impl Scratch {
+    /// Room for `count` elements of `T`.
+    pub fn new<T>(count: usize) -> Result<Self> {
+        let bytes = count.saturating_mul(size_of::<T>());
+        match SCRATCH.try_with(|kept| kept.borrow_mut().pop()) {
+            Ok(Some(block)) if block.bytes().len() >= bytes => Ok(Self(block)),
+            _ => Block::new(bytes).map(Self),
+        }
+    }
+
+    /// All of the room, which may be more than was asked for.
+    pub fn slice<T: bytemuck::Pod>(&mut self) -> &mut [T] {
+        bytemuck::cast_slice_mut(self.0.bytes_mut())
+    }
+
+    pub fn as_mut_ptr<T>(&mut self) -> *mut T {
+        self.0.bytes_mut().as_mut_ptr().cast()
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if self.0.bytes().len() <= MAX_KEPT_SCRATCH {
+            let _ = SCRATCH.try_with(|kept| kept.borrow_mut().push(Block(self.0.0.take())));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_size_gets_the_smallest_class_that_holds_it() {
+        for bytes in (0..20_000).chain((20..50).flat_map(|bits| [(1 << bits) - 1, (1 << bits) + 1]))
+        {
+            let class = class_for(bytes);
+            assert!(class_bytes(class) >= bytes, "{bytes}");
+            assert!(class == 0 || class_bytes(class - 1) < bytes, "{bytes}");
+        }
+    }
+
+    #[test]
+    fn the_pool_reuses_blocks_and_keeps_only_so_many() {
+        let mut pool =
+            Pool { idle: Vec::new(), idle_bytes: 0, used_bytes: 0, peak_bytes: 0, clock: 0 };
+        let classes = class_for(1 << 20)..class_for(8 << 20) + 1;
+        for class in classes.clone() {
+            pool.note_use(class);
+            pool.put(Allocation::new(class).unwrap());
+            assert!(pool.idle_bytes <= *RETAINED_BYTES.start());
+        }
+        assert!(pool.take(classes.start).is_none(), "the oldest is evicted");
+        assert!(pool.take(classes.end - 1).is_some(), "the newest is kept");
+    }
+}
