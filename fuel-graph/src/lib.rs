@@ -10,6 +10,7 @@
 #![forbid(unsafe_code)]
 
 mod counters;
+mod faults;
 mod node;
 mod plan;
 mod program;

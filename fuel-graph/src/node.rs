@@ -3,12 +3,17 @@
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use fuel_core::{
-    DType, Error, Fault, Origin, Requirement, Scalar, Shape, View,
+    DType, Origin, Requirement, Scalar, Shape, View,
     kernel::{Axis, BinaryOp, CompareOp, Distribution, ReduceOp, UnaryOp},
 };
 use smallvec::SmallVec;
 
-use crate::{Runtime, counters::Storage, lock};
+use crate::{
+    Runtime,
+    counters::Storage,
+    faults::{Doubts, Failure},
+    lock,
+};
 
 /// An immutable array that is stored on a device, or knows how to compute itself.
 #[derive(Clone)]
@@ -74,21 +79,8 @@ pub(crate) enum MapOp {
 
 pub(crate) enum State {
     Pending(Inputs),
-    Ready(Arc<Storage>),
+    Ready(Arc<Storage>, Doubts),
     Failed(Failure),
-}
-
-/// A fault, and the op that met it. It sticks to that op's node and to all that depend on it.
-#[derive(Clone, Copy)]
-pub(crate) struct Failure {
-    pub origin: Origin,
-    pub fault: Fault,
-}
-
-impl From<Failure> for Error {
-    fn from(failure: Failure) -> Self {
-        failure.origin.blame(failure.fault.into())
-    }
 }
 
 impl Value {

@@ -15,7 +15,8 @@ use rustc_hash::FxHashMap;
 use crate::{
     Input, Value,
     counters::Storage,
-    node::{Failure, MapOp, Op, State},
+    faults::{Doubts, Failure},
+    node::{MapOp, Op, State},
 };
 
 /// Instructions in an order in which each comes after its arguments.
@@ -98,8 +99,10 @@ pub(crate) struct Bindings {
     pub scalars: Vec<Scalar>,
     /// By `Id`.
     pub axes: Vec<Axis>,
-    /// Inputs that have failed.
+    /// Instructions that have failed.
     pub failures: Vec<(usize, Failure)>,
+    /// Instructions that may yet turn out to have.
+    pub doubts: Vec<(usize, Doubts)>,
     /// Inputs that are still on another device.
     pub transfers: Vec<Value>,
 }
@@ -183,7 +186,12 @@ impl Flattener {
             return;
         }
         let storage = match &*value.state() {
-            State::Ready(storage) => Some(storage.clone()),
+            State::Ready(storage, doubts) => {
+                if !doubts.is_empty() {
+                    self.bindings.doubts.push((self.program.instrs.len(), doubts.clone()));
+                }
+                Some(storage.clone())
+            }
             State::Failed(failure) => {
                 self.bindings.failures.push((self.program.instrs.len(), *failure));
                 None

@@ -43,6 +43,12 @@ pub trait DynBackendDevice: Any + Send + Sync {
     /// Runs a kernel. One that meets bad data finishes its other elements and returns the fault.
     fn launch(&self, kernel: &CompiledKernel, launch: Launch<'_>) -> Result<Option<Fault>>;
 
+    /// [`launch`](Self::launch), for a device that would have to wait to know of a fault. Fuel
+    /// calls this, and asks the flag only when a result that depends on the kernel is read.
+    fn start(&self, kernel: &CompiledKernel, launch: Launch<'_>) -> Result<Started> {
+        self.launch(kernel, launch).map(Started::Known)
+    }
+
     /// Waits for all work handed over so far.
     fn synchronize(&self) -> Result<()>;
 
@@ -64,6 +70,23 @@ impl std::fmt::Debug for dyn DynBackendDevice {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "DynBackendDevice({})", self.describe().name)
     }
+}
+
+/// What a device knows of a kernel's fault once it has [started](DynBackendDevice::start) it.
+pub enum Started {
+    /// The kernel has met this fault, or meets none.
+    Known(Option<Fault>),
+    /// The flag will tell.
+    Flagged(Arc<dyn FaultFlag>),
+}
+
+/// Where a running kernel reports a fault.
+pub trait FaultFlag: Send + Sync {
+    /// Whether [`wait`](Self::wait) would return at once.
+    fn is_settled(&self) -> bool;
+
+    /// The kernel's fault, once it has finished. It may be asked any number of times.
+    fn wait(&self) -> Result<Option<Fault>>;
 }
 
 /// Whatever a backend makes of a [`Kernel`].

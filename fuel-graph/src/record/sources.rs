@@ -30,7 +30,13 @@ impl Recorder<'_> {
             data = HostData::from_vec(data.iter().map(|&byte| byte.min(1)).collect());
         }
         let storage = Arc::new(self.check(self.runtime.upload(dtype, data))?);
-        Ok(Value::new(Op::Upload, shape, dtype, self.origin, State::Ready(storage)))
+        Ok(Value::new(
+            Op::Upload,
+            shape,
+            dtype,
+            self.origin,
+            State::Ready(storage, Default::default()),
+        ))
     }
 
     /// `value` everywhere.

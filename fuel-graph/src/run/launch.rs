@@ -3,7 +3,8 @@
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use fuel_core::{
-    Error, Fault, Result, Scalar, View,
+    Error, Result, Scalar, View,
+    backend::Started,
     kernel::{Geometry, Launch, Operand},
 };
 use smallvec::SmallVec;
@@ -11,30 +12,31 @@ use smallvec::SmallVec;
 use crate::{
     Runtime,
     counters::Storage,
-    node::{Failure, MapOp, Op},
+    faults::{Doubts, Failure},
+    node::Op,
     plan::{Layout, Task, Write},
     program::Bindings,
 };
 
 impl Runtime {
     pub(super) fn run_task(&self, task: &Task, bindings: &mut Bindings) -> Result<()> {
-        let fault = self
+        let started = self
             .launch(task, bindings)
             .map_err(|error| bindings.values[task.lead].value.origin().blame(error))?;
-        if let Some(fault) = fault {
-            let index = task.fallible.unwrap_or(task.lead);
-            let value = &bindings.values[index].value;
-            let fault = match *value.op() {
-                Op::Map(MapOp::Require(requirement)) => Fault::Unmet(requirement),
-                _ => fault,
-            };
-            bindings.failures.push((index, Failure { origin: value.origin(), fault }));
+        let index = task.fallible.unwrap_or(task.lead);
+        let origin = bindings.values[index].value.origin();
+        match started {
+            Started::Known(None) => {}
+            Started::Known(Some(fault)) => {
+                bindings.failures.push((index, Failure { origin, fault }))
+            }
+            Started::Flagged(flag) => bindings.doubts.push((index, Doubts::new(origin, flag))),
         }
         task.frees.iter().for_each(|&buffer| bindings.values[buffer].storage = None);
         Ok(())
     }
 
-    fn launch(&self, task: &Task, bindings: &mut Bindings) -> Result<Option<Fault>> {
+    fn launch(&self, task: &Task, bindings: &mut Bindings) -> Result<Started> {
         let mut targets = SmallVec::<[Storage; 2]>::new();
         for write in &task.writes {
             let bound = &mut bindings.values[write.buffer];
@@ -62,19 +64,19 @@ impl Runtime {
         let (count, geometry) = extent(task, bindings);
         let launch = Launch { count, geometry, inputs, outputs, scalars: &scalars };
 
-        let fault = match &task.code.native {
-            Some(kernel) => self.backend().launch(kernel, launch)?,
+        let started = match &task.code.native {
+            Some(kernel) => self.backend().start(kernel, launch)?,
             None => {
                 let sizes = task.writes.iter().map(|write| &bindings.values[write.buffer].value);
                 let sizes = sizes.map(|value| value.shape().elem_count());
-                self.run_on_host(&task.code.kernel, launch, sizes)?
+                Started::Known(self.run_on_host(&task.code.kernel, launch, sizes)?)
             }
         };
         self.meter.kernels.fetch_add(1, Relaxed);
         for (write, target) in task.writes.iter().zip(targets) {
             bindings.values[write.buffer].storage = Some(Arc::new(target));
         }
-        Ok(fault)
+        Ok(started)
     }
 }
 

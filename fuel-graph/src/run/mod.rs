@@ -12,8 +12,9 @@ use fuel_core::{Error, Origin, Result, backend::HostData};
 
 use crate::{
     Recorder, Runtime, Value,
-    node::{Failure, Op, State},
-    program::{Arg, Bindings, Code, Program, Want},
+    faults::{Doubts, spread_doubts, spread_failures},
+    node::{Op, State},
+    program::{Bindings, Program, Want},
     record::budget,
 };
 
@@ -64,13 +65,13 @@ impl Runtime {
             view = base.view();
         }
         self.eval([&base])?;
-        let storage = match &*base.state() {
-            State::Ready(storage) => storage.clone(),
+        let (storage, doubts) = match &*base.state() {
+            State::Ready(storage, doubts) => (storage.clone(), doubts.clone()),
             _ => return recorder.refuse(Error::msg("evaluation left the value pending")),
         };
         let bytes = bytemuck::cast_slice_mut(&mut elements);
         recorder.check(self.download(&storage.buffer, view.offset() * size, bytes))?;
-        Ok(elements)
+        doubts.wait()?.map_or(Ok(elements), |failure| Err(failure.into()))
     }
 
     /// Computes those of `pending` that something else refers to, unless that would free less
@@ -139,9 +140,11 @@ impl Runtime {
         if !bindings.failures.is_empty() {
             spread_failures(&program, &bindings, |index| plan.representatives[index]);
         }
+        let doubts = spread_doubts(&program, &bindings, &plan.representatives);
         for &result in &plan.results {
             if let Some(storage) = &bindings.values[plan.representatives[result]].storage {
-                bindings.values[result].value.publish(State::Ready(storage.clone()));
+                let doubts = doubts.get(result).cloned().unwrap_or_default();
+                bindings.values[result].value.publish(State::Ready(storage.clone(), doubts));
             }
         }
         // Readers go first, so each node is freed by its own binding and not by a reader's drop.
@@ -153,36 +156,14 @@ impl Runtime {
         let (Op::Transfer(from), Some(source)) = (value.op(), value.first_input()) else {
             return Ok(());
         };
-        if let State::Failed(failure) = *source.base().state() {
+        if let Some(failure) = source.base().failure()? {
             value.publish(State::Failed(failure));
             return Ok(());
         }
         let data = HostData::from_vec(from.read::<u8>(&source, value.origin())?);
         let storage =
             self.upload(value.dtype(), data).map_err(|error| value.origin().blame(error))?;
-        value.publish(State::Ready(Arc::new(storage)));
+        value.publish(State::Ready(Arc::new(storage), Doubts::default()));
         Ok(())
-    }
-}
-
-/// Fails the nodes that depend on the bindings' failures, or duplicate one that does.
-fn spread_failures(
-    program: &Program,
-    bindings: &Bindings,
-    representative: impl Fn(usize) -> usize,
-) {
-    let mut failures: Vec<Option<Failure>> = vec![None; program.instrs.len()];
-    bindings.failures.iter().for_each(|&(index, failure)| failures[index] = Some(failure));
-    for (index, instr) in program.instrs.iter().enumerate() {
-        let inherited = program.args(index).iter().find_map(|arg| match *arg {
-            Arg::Instr(input) => failures[input as usize],
-            Arg::Scalar(..) => None,
-        });
-        failures[index] = inherited.or(failures[representative(index)]);
-        if let Some(failure) = failures[index]
-            && !matches!(instr.code, Code::View { .. } | Code::Place)
-        {
-            bindings.values[index].value.publish(State::Failed(failure));
-        }
     }
 }
