@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use fuel_core::{Error, Fault, Origin, Result, backend::FaultFlag};
+use fuel_core::{Error, Fault, Origin, Requirement, Result, backend::FaultFlag};
 
 use crate::{
     Value,
-    node::State,
+    node::{MapOp, Op, State},
     program::{Arg, Bindings, Code, Program},
 };
 
@@ -17,8 +17,8 @@ const MAX_DOUBTS: usize = 64;
 /// A fault, and the op that met it.
 #[derive(Clone, Copy)]
 pub(crate) struct Failure {
-    pub origin: Origin,
-    pub fault: Fault,
+    origin: Origin,
+    fault: Fault,
 }
 
 impl From<Failure> for Error {
@@ -27,15 +27,37 @@ impl From<Failure> for Error {
     }
 }
 
-type Doubt = (Origin, Arc<dyn FaultFlag>);
+/// An op that can fault.
+#[derive(Clone, Copy)]
+pub(crate) struct Suspect {
+    origin: Origin,
+    /// What its kernel's fault stands for, if it is a check of a requirement.
+    requirement: Option<Requirement>,
+}
+
+impl Suspect {
+    pub fn of(value: &Value) -> Self {
+        let requirement = match *value.op() {
+            Op::Map(MapOp::Require(requirement)) => Some(requirement),
+            _ => None,
+        };
+        Self { origin: value.origin(), requirement }
+    }
+
+    pub fn failure(self, fault: Fault) -> Failure {
+        Failure { origin: self.origin, fault: self.requirement.map_or(fault, Fault::Unmet) }
+    }
+}
+
+type Doubt = (Suspect, Arc<dyn FaultFlag>);
 
 /// The flags of the kernels that a stored value came from and that may have faulted, oldest first.
 #[derive(Clone, Default)]
 pub(crate) struct Doubts(Option<Arc<[Doubt]>>);
 
 impl Doubts {
-    pub fn new(origin: Origin, flag: Arc<dyn FaultFlag>) -> Self {
-        Self(Some(Arc::new([(origin, flag)])))
+    pub fn new(suspect: Suspect, flag: Arc<dyn FaultFlag>) -> Self {
+        Self(Some(Arc::new([(suspect, flag)])))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -44,9 +66,9 @@ impl Doubts {
 
     /// Waits for the kernels, and gives the first failure among them.
     pub fn wait(&self) -> Result<Option<Failure>> {
-        for &(origin, ref flag) in self.all() {
-            if let Some(fault) = flag.wait().map_err(|error| origin.blame(error))? {
-                return Ok(Some(Failure { origin, fault }));
+        for (suspect, flag) in self.all() {
+            if let Some(fault) = flag.wait().map_err(|error| suspect.origin.blame(error))? {
+                return Ok(Some(suspect.failure(fault)));
             }
         }
         Ok(None)

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use crate::{
     Runtime,
     counters::Storage,
-    faults::{Doubts, Failure},
+    faults::{Doubts, Suspect},
     node::Op,
     plan::{Layout, Task, Write},
     program::Bindings,
@@ -24,13 +24,11 @@ impl Runtime {
             .launch(task, bindings)
             .map_err(|error| bindings.values[task.lead].value.origin().blame(error))?;
         let index = task.fallible.unwrap_or(task.lead);
-        let origin = bindings.values[index].value.origin();
+        let suspect = Suspect::of(&bindings.values[index].value);
         match started {
             Started::Known(None) => {}
-            Started::Known(Some(fault)) => {
-                bindings.failures.push((index, Failure { origin, fault }))
-            }
-            Started::Flagged(flag) => bindings.doubts.push((index, Doubts::new(origin, flag))),
+            Started::Known(Some(fault)) => bindings.failures.push((index, suspect.failure(fault))),
+            Started::Flagged(flag) => bindings.doubts.push((index, Doubts::new(suspect, flag))),
         }
         task.frees.iter().for_each(|&buffer| bindings.values[buffer].storage = None);
         Ok(())
