@@ -69,7 +69,7 @@ fn attend<T: Float>(
     dims: AttentionDims,
 ) -> Result<()> {
     let [queries, keys, values] =
-        [0, 1, 2].map(|at| Matrices::new(&context.sources[at], &context.sources[at].view));
+        [0, 1, 2].map(|at| Matrices::of(&context.sources[at], &context.sources[at].view));
     let (batch, m, n) = (dims.scores.batch, dims.scores.m, dims.scores.n);
     let (depth, width, arch) = (dims.scores.k, dims.output.n, context.arch);
     let widths = Widths::of::<T>(arch);
@@ -145,7 +145,6 @@ fn attend<T: Float>(
 
 /// The keys or the values of the head in hand, as the right side of a product.
 struct Side<T> {
-    widths: Widths,
     shape: [usize; 2],
     /// None if they are read where they lie, by one query.
     room: Option<Scratch>,
@@ -155,7 +154,7 @@ struct Side<T> {
 impl<T: Number> Side<T> {
     fn new(widths: Widths, shape: [usize; 2], is_one_query: bool) -> Result<Self> {
         let room = (!is_one_query).then(|| Scratch::new::<T>(Panels::<T>::room(widths, shape)));
-        Ok(Self { widths, shape, room: room.transpose()?, packed: None })
+        Ok(Self { shape, room: room.transpose()?, packed: None })
     }
 
     /// Sets `rows` rows of `result`, which are padded to whole vectors, to `left × matrix`.
@@ -181,20 +180,19 @@ impl<T: Number> Side<T> {
             };
             let panels = match self.packed {
                 Some((start, panels)) if start == matrix.at.start => panels,
-                _ => matrix.pack(arch, self.widths, room.as_mut_ptr(), self.shape),
+                _ => matrix.pack(arch, room.as_mut_ptr(), self.shape),
             };
             self.packed = Some((matrix.at.start, panels));
             for part in even_parts(depth, gemm::MAX_DEPTH) {
                 for row in (0..rows).step_by(STRIP) {
                     let (left, result) = (left.from(row, part.start), result.from(row, 0));
-                    let idle = (result.start.cast_const().cast(), 0);
                     panels.from(part.start).multiply(
                         arch,
                         left,
                         STRIP.min(rows - row),
                         part.clone(),
                         result,
-                        idle,
+                        None,
                     );
                 }
             }

@@ -209,6 +209,29 @@ impl Drop for Scratch {
     }
 }
 
+/// A slice that threads write at once, each in parts of its own.
+pub(super) struct Shared<T>(*mut T);
+
+// SAFETY: it is only an address; writing through it is unsafe.
+unsafe impl<T: Send> Sync for Shared<T> {}
+
+impl<T> Shared<T> {
+    pub fn new(values: &mut [T]) -> Self {
+        Self(values.as_mut_ptr())
+    }
+
+    pub fn at(&self, index: usize) -> *mut T {
+        self.0.wrapping_add(index)
+    }
+
+    /// # Safety
+    /// The part must be within the slice, which must outlive it, and no one else may be using it.
+    pub unsafe fn slice<'a>(&self, start: usize, len: usize) -> &'a mut [T] {
+        // SAFETY: passed on from the caller.
+        unsafe { std::slice::from_raw_parts_mut(self.at(start), len) }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -12,6 +12,7 @@ mod block;
 mod buffer;
 mod context;
 mod copy;
+mod dense;
 mod gather;
 mod gemm;
 mod halves;
@@ -20,8 +21,10 @@ mod map;
 mod math;
 mod memory;
 mod rows;
+mod sequences;
 mod simd;
 mod threads;
+mod windows;
 
 use fuel_core::{
     DType, Error, Fault, Result,
@@ -96,10 +99,9 @@ impl DynBackendDevice for CpuBackend {
         kernel.validate()?;
         let body = Code::new(&kernel.body, &kernel.outputs);
         let (passes, score) = match &kernel.family {
-            Family::Map | Family::Matmul | Family::Gather => (Vec::new(), None),
             Family::Rows => (body.passes(), None),
             Family::Attention { score } => (Vec::new(), Some(Code::new(score, &[]))),
-            _ => return Ok(None),
+            _ => (Vec::new(), None),
         };
         Ok(Some(CompiledKernel::new(CpuKernel { kernel: kernel.clone(), body, passes, score })))
     }
@@ -122,6 +124,21 @@ impl DynBackendDevice for CpuBackend {
             (Family::Attention { .. }, _, Some(score)) => {
                 AttentionDims::of(dims(0), dims(1), dims(2))
                     .map(|dims| attention::run(score, body, &context, dims))
+            }
+            (&Family::Conv { transposed }, Geometry::Window(window), _) => {
+                Some(windows::conv(body, &context, window, transposed))
+            }
+            (&Family::Pool(op), Geometry::Window(window), _) => {
+                Some(windows::pool(body, &context, window, op))
+            }
+            (&Family::Scatter(op), &Geometry::Indexed(axis), _) => {
+                Some(sequences::scatter(body, &context, axis, op))
+            }
+            (&Family::Scan(op), &Geometry::Along(axis), _) => {
+                Some(sequences::scan(body, &context, axis, op))
+            }
+            (&Family::Sort { descending }, &Geometry::Along(axis), _) => {
+                Some(sequences::sort(body, &context, axis, descending))
             }
             _ => None,
         };

@@ -29,11 +29,14 @@ pub(in crate::cpu) struct Matrix {
 }
 
 impl Matrices {
-    /// `view` of `source`'s buffer, which has at least two axes.
-    pub fn new(source: &Source, view: &View) -> Self {
-        let (rank, strides, dtype) = (view.rank(), view.strides(), source.dtype);
-        let start =
-            source.buffer.bytes().as_ptr().wrapping_add(view.offset() * dtype.size_in_bytes());
+    /// `view`, which has at least two axes, of `source`'s buffer.
+    pub fn of(source: &Source, view: &View) -> Self {
+        Self::new(source.buffer.bytes().as_ptr(), source.dtype, view)
+    }
+
+    pub fn new(memory: *const u8, dtype: DType, view: &View) -> Self {
+        let (rank, strides) = (view.rank(), view.strides());
+        let start = memory.wrapping_add(view.offset() * dtype.size_in_bytes());
         // An axis of size 1 has whichever stride suits the kernels best.
         let stride = |axis: usize| if view.dims()[axis] == 1 { 1 } else { strides[axis] };
         let first = Matrix { at: Strided::new(start, stride(rank - 2), stride(rank - 1)), dtype };
@@ -141,10 +144,10 @@ impl Matrix {
     pub unsafe fn pack<T: Number>(
         self,
         arch: Arch,
-        widths: Widths,
         room: *mut T,
         [depth, columns]: [usize; 2],
     ) -> Panels<T> {
+        let widths = Widths::of::<T>(arch);
         let pitch = Panels::<T>::pitch(widths, columns);
         for (panel, column) in (0..columns).step_by(widths.panel).enumerate() {
             let shape = [depth, widths.panel.min(columns - column)];
@@ -203,9 +206,10 @@ impl<T: Number> Panels<T> {
         rows: usize,
         depth: Range<usize>,
         result: Rows<T>,
-        upcoming: (*const u8, usize),
+        upcoming: Option<(*const u8, usize)>,
     ) {
         debug_assert!(rows <= STRIP);
+        let upcoming = upcoming.unwrap_or((result.start.cast_const().cast(), 0));
         let Widths { vector, panel: panel_width } = self.widths;
         for (panel, column) in (0..self.columns).step_by(panel_width).enumerate() {
             let micro = Micro {

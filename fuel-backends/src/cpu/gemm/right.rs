@@ -1,0 +1,153 @@
+//! Where the right side of a product comes from.
+
+use std::{ops::Range, sync::Arc};
+
+use fuel_core::{DType, View, kernel::MatmulDims};
+use pulp::Arch;
+
+use super::{Matrices, Matrix, Number, Panels, Widths};
+use crate::cpu::{
+    Context,
+    copy::Strided,
+    memory::{Block, Shared},
+    threads,
+};
+
+/// A batch of matrices that can be had a block at a time, as panels.
+pub(in crate::cpu) trait RightSide<T>: Sync {
+    /// A number that two batch indices share only if they have the same matrix.
+    fn identity(&self, index: usize) -> usize;
+
+    /// The rows `depth` and the `columns`, which start at a panel's edge, of matrix `index`.
+    ///
+    /// # Safety
+    /// The block must be within the matrix, and `room` must have [`Panels::room`] for it.
+    unsafe fn panels(
+        &self,
+        arch: Arch,
+        index: usize,
+        depth: Range<usize>,
+        columns: Range<usize>,
+        room: *mut T,
+    ) -> Panels<T>;
+
+    /// If the matrix is packed already: where the panel at `column` has `row`, and a row's bytes.
+    fn stored_row(&self, _row: usize, _column: usize) -> Option<(*const u8, usize)> {
+        None
+    }
+}
+
+impl<T: Number> RightSide<T> for Matrices {
+    fn identity(&self, index: usize) -> usize {
+        self.get(index).at.start.addr()
+    }
+
+    unsafe fn panels(
+        &self,
+        arch: Arch,
+        index: usize,
+        depth: Range<usize>,
+        columns: Range<usize>,
+        room: *mut T,
+    ) -> Panels<T> {
+        let block = self.get(index).from(depth.start, columns.start);
+        // SAFETY: passed on from the caller.
+        unsafe { block.pack(arch, room, [depth.len(), columns.len()]) }
+    }
+}
+
+/// One matrix as panels in its stored dtype, kept with its buffer from one product to the next.
+pub(super) struct StoredPack {
+    block: Arc<Block>,
+    dtype: DType,
+    widths: Widths,
+    pitch: usize,
+    depth: usize,
+}
+
+impl StoredPack {
+    /// The pack of `matrices`, the launch's input 1, if that is one matrix that is used repeatedly.
+    pub fn of<T: Number>(
+        context: &Context,
+        matrices: &Matrices,
+        MatmulDims { n, k, .. }: MatmulDims,
+    ) -> Option<Self> {
+        let (source, widths) = (&context.sources[1], Widths::of::<T>(context.arch));
+        if !source.persistent || !matrices.is_repeated() {
+            return None;
+        }
+        let (size, pitch) = (source.dtype.size_in_bytes(), Panels::<T>::pitch(widths, n));
+        let view = View::new(source.view.axes().skip(source.view.rank() - 2), source.view.offset());
+        let bytes = Panels::<T>::room(widths, [k, n]).checked_mul(size)?;
+        let block = source.buffer.packed(&view, widths.panel, bytes, |block| {
+            let start = Shared::new(block.bytes_mut());
+            threads::share_runs(
+                n.div_ceil(widths.panel),
+                (1usize << 14).div_ceil(k * pitch),
+                |panels| {
+                    for panel in panels {
+                        let (column, to) =
+                            (panel * widths.panel, start.at(panel * k * pitch * size));
+                        let shape = [k, widths.panel.min(n - column)];
+                        // SAFETY: the block has room for every panel, and each goes to one thread.
+                        unsafe {
+                            matrices.get(0).from(0, column).copy_to(context.arch, to, pitch, shape)
+                        };
+                    }
+                    Ok(())
+                },
+            )
+        })?;
+        Some(Self { block, dtype: source.dtype, widths, pitch, depth: k })
+    }
+
+    fn from(&self, row: usize, column: usize) -> Matrix {
+        let at = Strided::row_major(self.block.bytes().as_ptr(), self.pitch);
+        Matrix { at, dtype: self.dtype }.from(column / self.widths.panel * self.depth + row, 0)
+    }
+}
+
+impl<T: Number> RightSide<T> for StoredPack {
+    fn identity(&self, _: usize) -> usize {
+        0
+    }
+
+    unsafe fn panels(
+        &self,
+        arch: Arch,
+        _: usize,
+        depth: Range<usize>,
+        columns: Range<usize>,
+        room: *mut T,
+    ) -> Panels<T> {
+        let Self { widths, pitch, .. } = *self;
+        let start = self.from(depth.start, columns.start).at.start.cast();
+        let stored = Panels {
+            start,
+            pitch,
+            panel_stride: self.depth * pitch,
+            columns: columns.len(),
+            widths,
+        };
+        if !self.dtype.is_half() {
+            return stored;
+        }
+        let panel_stride = depth.len() * pitch;
+        for (panel, column) in columns.step_by(widths.panel).enumerate() {
+            // SAFETY: the panel is within the pack, and the caller vouches for the room.
+            unsafe {
+                self.from(depth.start, column).widen_to(
+                    arch,
+                    room.add(panel * panel_stride),
+                    pitch,
+                    [depth.len(), pitch],
+                );
+            }
+        }
+        Panels { start: room, panel_stride, ..stored }
+    }
+
+    fn stored_row(&self, row: usize, column: usize) -> Option<(*const u8, usize)> {
+        Some((self.from(row, column).at.start, self.pitch * self.dtype.size_in_bytes()))
+    }
+}
