@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 pub mod backend;
+pub mod conformance;
 mod dtype;
 mod error;
 pub mod kernel;

@@ -1,4 +1,28 @@
-//! All that the author of a backend needs.
+//! All that the author of a backend needs. `docs/backends.md` is the guide.
+//!
+//! Implement [`DynBackendDevice`], pass it to [`Device::custom`](crate::Device::custom), and check
+//! it with [`conformance::run`].
 
-pub use fuel_backends::CpuBackend;
+pub use fuel_backends::{CpuBackend, SimdLevel};
 pub use fuel_core::{Scalar, View, backend::*, kernel::*, philox, reference};
+
+/// Checks a device against the [`reference`](mod@reference) interpreter, on every kernel family,
+/// dtype and layout.
+pub mod conformance {
+    pub use fuel_core::conformance::{Check, Layout, Outcome, Report, kernels};
+
+    use crate::Device;
+
+    /// Runs the whole suite on the device's backend, whose errors and panics count as wrong results.
+    /// Nothing falls back to the host, and the device's caches, seed and counters are untouched.
+    ///
+    /// ```
+    /// use fuel_tensor::{Device, backend::conformance};
+    ///
+    /// let report = conformance::run(&Device::cpu());
+    /// assert!(report.passed(), "{report}");
+    /// ```
+    pub fn run(device: &Device) -> Report {
+        fuel_core::conformance::run(device.as_dyn().as_ref())
+    }
+}

@@ -191,6 +191,22 @@ impl Expr {
         };
         operands.into_iter().take(count)
     }
+
+    /// The same expression, reading the steps that `to` gives in place of its own.
+    pub fn map_operands(self, to: impl Fn(usize) -> usize) -> Self {
+        match self {
+            Self::Head | Self::Load(_) | Self::Scalar(_) | Self::Position | Self::Random(..) => {
+                self
+            }
+            Self::Cast(a) => Self::Cast(to(a)),
+            Self::Unary(op, a) => Self::Unary(op, to(a)),
+            Self::Binary(op, a, b) => Self::Binary(op, to(a), to(b)),
+            Self::Compare(op, a, b) => Self::Compare(op, to(a), to(b)),
+            Self::Select(condition, a, b) => Self::Select(to(condition), to(a), to(b)),
+            Self::Reduce(op, a) => Self::Reduce(op, to(a)),
+            Self::Spread(a) => Self::Spread(to(a)),
+        }
+    }
 }
 
 impl Kernel {
