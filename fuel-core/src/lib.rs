@@ -10,6 +10,7 @@ pub mod conformance;
 mod dtype;
 mod error;
 pub mod kernel;
+mod nd_array;
 pub mod philox;
 pub mod reference;
 mod scalar;
@@ -18,6 +19,7 @@ mod view;
 
 pub use dtype::{DType, FloatDType, IntDType, WithDType};
 pub use error::{Context, Error, Fault, Origin, Requirement, Result};
+pub use nd_array::NdArray;
 pub use scalar::Scalar;
 pub use shape::{D, Shape};
 pub use view::View;

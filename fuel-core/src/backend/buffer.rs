@@ -50,11 +50,21 @@ impl HostData {
         Self::new(Elements(elements))
     }
 
+    /// An empty `Vec` with room for `capacity` items, or an error where `with_capacity` would abort.
+    pub fn empty_vec<T>(capacity: usize) -> Result<Vec<T>> {
+        let mut items = Vec::new();
+        items.try_reserve_exact(capacity).map_err(|_| out_of_memory::<T>(capacity))?;
+        Ok(items)
+    }
+
     /// `count` zeros, or an error where `vec!` would abort.
     pub fn zeroed_vec<T: bytemuck::Pod>(count: usize) -> Result<Vec<T>> {
-        bytemuck::try_zeroed_vec(count)
-            .map_err(|()| Error::OutOfMemory { bytes: count.saturating_mul(size_of::<T>()) })
+        bytemuck::try_zeroed_vec(count).map_err(|()| out_of_memory::<T>(count))
     }
+}
+
+fn out_of_memory<T>(count: usize) -> Error {
+    Error::OutOfMemory { bytes: count.saturating_mul(size_of::<T>()) }
 }
 
 impl Deref for HostData {
