@@ -5,6 +5,8 @@ use pulp::Arch;
 
 use super::copy::{Strided, copy_matrix};
 
+const NEAR_BYTES: usize = 512 << 10;
+
 /// A rectangle of positions: `rows` runs of `columns`, each `pitch` after the one before.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Region {
@@ -41,11 +43,15 @@ impl Region {
 pub(super) struct Array {
     memory: *mut u8,
     pub dtype: DType,
+    size: usize,
+    is_contiguous: bool,
     /// With its axes merged.
     view: View,
     /// The size and stride of the last axis, then of the one before.
     last: (usize, usize),
     second_last: (usize, usize),
+    /// Whether it is too large to be found in a core's own caches.
+    pub is_far: bool,
 }
 
 // SAFETY: an `Array` is only an address; the functions that go through it are unsafe.
@@ -57,7 +63,18 @@ impl Array {
         let mut axes = view.axes().rev();
         let (last, second_last) = (axes.next().unwrap_or((1, 1)), axes.next().unwrap_or((1, 0)));
         drop(axes);
-        Self { memory: memory.cast_mut(), dtype, view, last, second_last }
+        let is_far = (view.span() - view.offset()) * dtype.size_in_bytes() > NEAR_BYTES;
+        let (size, is_contiguous) = (dtype.size_in_bytes(), view.rank() <= 1 && last.1 == 1);
+        Self {
+            memory: memory.cast_mut(),
+            dtype,
+            size,
+            is_contiguous,
+            view,
+            last,
+            second_last,
+            is_far,
+        }
     }
 
     /// The length of the last axis, if memory runs along the axis before it.
@@ -84,18 +101,26 @@ impl Array {
                 (self.view.locate(position), row, position % self.last.0)
             }
         };
-        (self.memory.wrapping_add(offset * self.dtype.size_in_bytes()), row, column)
+        (self.memory.wrapping_add(offset * self.size), row, column)
     }
 
     /// The address and stride, 0 or 1, of a region that is one plain stretch of memory.
-    #[inline]
+    #[inline(always)]
     pub fn run(&self, region: Region) -> Option<(*mut u8, usize)> {
+        if self.is_contiguous && region.rows == 1 {
+            let offset = (self.view.offset() + region.start) * self.size;
+            return Some((self.memory.wrapping_add(offset), 1));
+        }
+        self.strided_run(region.start, region.rows, region.columns)
+    }
+
+    fn strided_run(&self, start: usize, rows: usize, columns: usize) -> Option<(*mut u8, usize)> {
         let is_constant = self.view.rank() == 1 && self.last.1 == 0;
-        if self.last.1 > 1 || (region.rows > 1 && !is_constant) || region.columns > self.last.0 {
+        if self.last.1 > 1 || (rows > 1 && !is_constant) || columns > self.last.0 {
             return None;
         }
-        let (address, _, column) = self.seek(region.start);
-        (column + region.columns <= self.last.0).then_some((address, self.last.1))
+        let (address, _, column) = self.seek(start);
+        (column + columns <= self.last.0).then_some((address, self.last.1))
     }
 
     /// Copies `region` to `packed`, as it is stored.
@@ -103,7 +128,7 @@ impl Array {
     /// # Safety
     /// The region must be within the view, and `packed` must have room for it.
     pub unsafe fn read(&self, arch: Arch, region: Region, packed: *mut u8) {
-        let size = self.dtype.size_in_bytes();
+        let size = self.size;
         // SAFETY: the matrices tile the region.
         self.matrices(region, packed, |own, packed, shape| unsafe {
             copy_matrix(arch, size, packed, own, shape)
@@ -115,7 +140,7 @@ impl Array {
     /// # Safety
     /// As for [`read`](Self::read), and this thread alone must be using the region.
     pub unsafe fn write(&self, arch: Arch, region: Region, packed: *const u8) {
-        let size = self.dtype.size_in_bytes();
+        let size = self.size;
         // SAFETY: the matrices tile the region.
         self.matrices(region, packed, |own, packed, shape| unsafe {
             copy_matrix(arch, size, own, packed, shape)
@@ -131,7 +156,7 @@ impl Array {
         mut each: impl FnMut(Strided, Strided, [usize; 2]),
     ) {
         let ((width, column_stride), (height, row_stride)) = (self.last, self.second_last);
-        let size = self.dtype.size_in_bytes();
+        let size = self.size;
         let mut matrix = |address: *mut u8, row_stride, at: usize, shape: [usize; 2]| {
             let packed = Strided::row_major(packed.wrapping_add(at * size), shape[1]);
             each(Strided::new(address, row_stride, column_stride), packed, shape);

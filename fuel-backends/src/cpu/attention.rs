@@ -10,6 +10,7 @@ use super::{
     array::Region,
     block::{Code, Machine, fold_lanes},
     gemm::{self, Matrices, Matrix, Number, Panels, Rows, STRIP, Widths, even_parts, vector},
+    lookahead::Lookahead,
     math,
     memory::Scratch,
     simd::vectorized,
@@ -149,12 +150,13 @@ struct Side<T> {
     /// None if they are read where they lie, by one query.
     room: Option<Scratch>,
     packed: Option<(*mut u8, Panels<T>)>,
+    idle: Lookahead,
 }
 
 impl<T: Number> Side<T> {
     fn new(widths: Widths, shape: [usize; 2], is_one_query: bool) -> Result<Self> {
         let room = (!is_one_query).then(|| Scratch::new::<T>(Panels::<T>::room(widths, shape)));
-        Ok(Self { shape, room: room.transpose()?, packed: None })
+        Ok(Self { shape, room: room.transpose()?, packed: None, idle: Lookahead::new() })
     }
 
     /// Sets `rows` rows of `result`, which are padded to whole vectors, to `left × matrix`.
@@ -192,7 +194,7 @@ impl<T: Number> Side<T> {
                         STRIP.min(rows - row),
                         part.clone(),
                         result,
-                        None,
+                        &mut self.idle,
                     );
                 }
             }

@@ -6,6 +6,7 @@ use super::{
     Context,
     array::{Array, Region},
     block::{Code, Machine},
+    lookahead::Lookahead,
     threads,
 };
 
@@ -36,6 +37,7 @@ pub(super) fn run(code: &Code, context: &Context) -> Result<()> {
     let grain = GRAIN.div_ceil(rows * columns * code.cost.max(1));
     threads::share_runs(height.div_ceil(rows) * across, grain, |blocks| {
         let mut machine = Machine::new(code, context, rows * columns)?;
+        let mut ahead = Lookahead::new();
         for block in blocks {
             let (row, column) = (block / across * rows, block % across * columns);
             let region = Region::new(
@@ -44,8 +46,9 @@ pub(super) fn run(code: &Code, context: &Context) -> Result<()> {
                 columns.min(width - column),
                 width,
             );
+            let later = Region { start: region.start + 2 * columns, ..region };
             // SAFETY: the blocks tile the launch's positions, and each goes to one thread.
-            unsafe { machine.run(&region.into(), std::ptr::null()) };
+            unsafe { machine.run_before(&region.into(), later, &mut ahead) };
         }
         Ok(())
     })

@@ -9,7 +9,7 @@ use std::{
 use fuel_core::{Error, Result, backend::HostData};
 use memmap2::MmapMut;
 
-use super::simd::LINE;
+use super::lookahead::LINE;
 
 const HUGE_PAGE: usize = 2 << 20;
 

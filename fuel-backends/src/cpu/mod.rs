@@ -17,6 +17,7 @@ mod gather;
 mod gemm;
 mod halves;
 mod host;
+mod lookahead;
 mod map;
 mod math;
 mod memory;

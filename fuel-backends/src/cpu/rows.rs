@@ -11,6 +11,7 @@ use super::{
     Context,
     array::Region,
     block::{Code, Lanes, Machine, Pass, Tile},
+    lookahead::Lookahead,
     map::GRAIN,
     memory::Scratch,
     threads,
@@ -93,10 +94,12 @@ pub(super) fn run(code: &Code, passes: &[Pass], context: &Context, axis: Axis) -
     let grain = if few_long_rows { cut.panels() } else { GRAIN.div_ceil(panel_cost) };
     threads::share_runs(cut.panels(), grain, |panels| {
         let mut machine = Machine::new(code, context, cut.capacity())?;
+        let mut ahead = Lookahead::new();
         for panel in panels {
             if cut.pieces() == 1 {
+                let next = cut.tile((panel + 1).min(cut.panels() - 1), 0).elements;
                 // SAFETY: the panels tile the launch's positions, and each goes to one thread.
-                unsafe { machine.run(&cut.tile(panel, 0), null()) };
+                unsafe { machine.run_before(&cut.tile(panel, 0), next, &mut ahead) };
                 continue;
             }
             for pass in passes {

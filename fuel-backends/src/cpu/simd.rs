@@ -81,15 +81,23 @@ impl FromStr for SimdLevel {
 /// vectors. Whatever it calls must be `#[inline(always)]` to be compiled with it.
 macro_rules! vectorized {
     ($arch:expr, $body:expr) => {
-        $arch.dispatch($crate::cpu::simd::Vectorized(
+        $crate::cpu::simd::dispatch(
+            $arch,
             #[inline(always)]
             || $body,
-        ))
+        )
     };
 }
 pub(super) use vectorized;
 
-pub(super) struct Vectorized<F>(pub F);
+/// The bound makes the closure a true `FnOnce`, which is called with no shim that could stay
+/// out of line, and so without the level's instructions.
+#[inline(always)]
+pub(super) fn dispatch<R>(arch: Arch, body: impl FnOnce() -> R) -> R {
+    arch.dispatch(Vectorized(body))
+}
+
+struct Vectorized<F>(F);
 
 impl<F: FnOnce() -> R, R> WithSimd for Vectorized<F> {
     type Output = R;
@@ -98,23 +106,4 @@ impl<F: FnOnce() -> R, R> WithSimd for Vectorized<F> {
     fn with_simd<S: Simd>(self, _: S) -> R {
         (self.0)()
     }
-}
-
-/// The bytes in a cache line.
-pub(super) const LINE: usize = 64;
-
-/// Asks for the line at `address`, which need not be valid, to be brought to the second cache.
-#[inline(always)]
-pub(super) fn prefetch(address: *const u8) {
-    // SAFETY: a prefetch is a hint, and never faults.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
-    }
-    // SAFETY: a prefetch is a hint, and never faults.
-    #[cfg(target_arch = "aarch64")]
-    unsafe {
-        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-    }
-    let _ = address;
 }

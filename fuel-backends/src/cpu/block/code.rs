@@ -13,6 +13,8 @@ use super::{
 
 pub(in crate::cpu) struct Code {
     pub(super) instrs: Vec<Instr>,
+    /// The instructions that run for each tile: all but the scalars.
+    pub(super) per_tile: Vec<usize>,
     pub(super) registers: usize,
     /// The instruction that holds the last step.
     pub(super) result: usize,
@@ -24,6 +26,8 @@ pub(super) struct Instr {
     pub action: Action,
     /// Earlier instructions.
     pub args: SmallVec<[usize; 3]>,
+    /// The same, with the first in place of those that are missing.
+    pub operands: [usize; 3],
     /// The compute type of the result.
     pub dtype: DType,
     pub per_row: bool,
@@ -64,7 +68,8 @@ pub(in crate::cpu) struct Pass {
 impl Code {
     /// The code for valid `steps`, of which `outputs` are stored.
     pub fn new(steps: &[Step], outputs: &[usize]) -> Self {
-        let mut code = Self { instrs: Vec::new(), registers: 0, result: 0, cost: 0 };
+        let mut code =
+            Self { instrs: Vec::new(), per_tile: Vec::new(), registers: 0, result: 0, cost: 0 };
         let mut holders = Vec::with_capacity(steps.len());
         for (index, step) in steps.iter().enumerate() {
             code.result = code.add_step(steps, index, &holders);
@@ -156,8 +161,20 @@ impl Code {
             Action::Random(..) => 24,
             _ => 1,
         };
+        if !matches!(action, Action::Scalar(_)) {
+            self.per_tile.push(self.instrs.len());
+        }
+        let operands = [0, 1, 2].map(|at| args.get(at).or(args.first()).copied().unwrap_or(0));
         let (args, dtype) = (args.into(), dtype.compute_type());
-        self.instrs.push(Instr { action, args, dtype, per_row, register: 0, output: None });
+        self.instrs.push(Instr {
+            action,
+            args,
+            operands,
+            dtype,
+            per_row,
+            register: 0,
+            output: None,
+        });
         self.instrs.len() - 1
     }
 

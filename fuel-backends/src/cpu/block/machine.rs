@@ -8,7 +8,7 @@ use smallvec::{SmallVec, smallvec};
 use super::{
     Code, Lanes,
     code::{Action, Instr},
-    ops::{Call, Operation},
+    ops::Operation,
     random,
     reduce::BlockShape,
     with_compute_type,
@@ -18,8 +18,8 @@ use crate::cpu::{
     array::{Array, Region},
     copy::{Strided, copy_matrix},
     halves,
+    lookahead::{LINE, Lookahead},
     memory::Scratch,
-    simd::LINE,
 };
 
 /// Registers for what an instruction needs only while it runs: one for each argument.
@@ -51,6 +51,8 @@ pub(in crate::cpu) struct Machine<'a> {
     register_bytes: usize,
     /// By instruction.
     pub values: SmallVec<[Lanes; 16]>,
+    /// The per-element operands that are worth prefetching.
+    far_arrays: SmallVec<[&'a Array; 4]>,
     _scratch: Scratch,
 }
 
@@ -74,7 +76,16 @@ impl<'a> Machine<'a> {
                 values[index] = Lanes::uniform(address);
             }
         }
-        Ok(Self { code, context, memory, register_bytes, values, _scratch: scratch })
+        let arrays =
+            code.instrs.iter().rev().filter(|instr| !instr.per_row).filter_map(|instr| match instr
+                .action
+            {
+                Action::Load(input) => Some(&context.inputs[input]),
+                Action::Store(output) => Some(&context.outputs[output]),
+                _ => None,
+            });
+        let far_arrays = arrays.filter(|array| array.is_far).collect();
+        Ok(Self { code, context, memory, register_bytes, values, far_arrays, _scratch: scratch })
     }
 
     /// Runs all of the code on `tile`, whose head values are packed at `head`.
@@ -83,9 +94,39 @@ impl<'a> Machine<'a> {
     /// The tile must fit the capacity and lie within the launch, and no other thread may be
     /// running on its positions. If the code has a head, `head` must hold it in its compute type.
     pub unsafe fn run(&mut self, tile: &Tile, head: *const u8) {
-        for index in 0..self.code.instrs.len() {
+        for &index in &self.code.per_tile {
             // SAFETY: passed on from the caller, and each instruction follows its arguments.
             unsafe { self.execute(index, tile, head) };
+        }
+    }
+
+    /// [`run`](Self::run) with no head, which meanwhile prefetches what `next` will need.
+    /// That may lie past the end.
+    ///
+    /// # Safety
+    /// As for `run`.
+    pub unsafe fn run_before(&mut self, tile: &Tile, next: Region, ahead: &mut Lookahead) {
+        ahead.clear();
+        if !self.far_arrays.is_empty() {
+            self.foresee(next, ahead);
+            ahead.spread_over(self.code.per_tile.len());
+        }
+        for &index in &self.code.per_tile {
+            ahead.turn();
+            // SAFETY: passed on from the caller, and each instruction follows its arguments.
+            unsafe { self.execute(index, tile, std::ptr::null()) };
+        }
+    }
+
+    /// Adds to `ahead` the distant memory that the code will read and write for `region`.
+    #[inline]
+    pub fn foresee(&self, region: Region, ahead: &mut Lookahead) {
+        for array in &self.far_arrays {
+            for (start, _) in region.row_starts() {
+                if let Some((address, 1)) = array.run(Region::run(start, region.columns)) {
+                    ahead.push(address, region.columns * array.dtype.size_in_bytes());
+                }
+            }
         }
     }
 
@@ -149,7 +190,7 @@ impl<'a> Machine<'a> {
     ///
     /// # Safety
     /// As for [`run`](Self::run), and its arguments must have been run on this tile.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn execute(&mut self, index: usize, tile: &Tile, head: *const u8) {
         let (instr, context) = (&self.code.instrs[index], self.context);
         let region = if instr.per_row { tile.rows } else { tile.elements };
@@ -164,7 +205,7 @@ impl<'a> Machine<'a> {
                 Action::Store(output) => {
                     return self.store(instr, &context.outputs[output], region);
                 }
-                Action::Apply(operation) => self.apply(instr, operation, region),
+                Action::Apply(ref operation) => self.apply(instr, operation, region),
                 Action::Spread => self.spread(instr, tile),
                 Action::Reduce(_) => {
                     self.reduce(index, tile, register);
@@ -214,34 +255,41 @@ impl<'a> Machine<'a> {
     }
 
     /// Where `instr` should put its values: in its output if that is one stretch of memory.
-    #[inline]
+    #[inline(always)]
     fn destination(&self, instr: &Instr, region: Region) -> *mut u8 {
         let in_output = instr.output.and_then(|output| self.context.outputs[output].run(region));
         in_output.map_or(self.register(instr.register), |(address, _)| address)
     }
 
-    #[inline]
-    unsafe fn apply(&self, instr: &Instr, operation: Operation, region: Region) -> Lanes {
-        let uniform = instr.args.iter().all(|&arg| self.values[arg].uniform);
-        let (result, len) = match uniform {
-            true => (self.register(instr.register), 1),
-            false => (self.destination(instr, region), region.len()),
-        };
-        let mut args = [Lanes::varying(result); 3];
+    #[inline(always)]
+    unsafe fn apply(&self, instr: &Instr, operation: &Operation, region: Region) -> Lanes {
+        let [a, b, c] = instr.operands;
+        let uniform = [self.values[a].uniform, self.values[b].uniform, self.values[c].uniform];
+        let mut args = [self.values[a].address, self.values[b].address, self.values[c].address];
+        let (arch, mut run, len) = (self.context.arch, operation.run, region.len());
         // SAFETY: the operation was chosen for the arguments' types, and each has `len` values.
         unsafe {
-            for (at, &arg) in instr.args.iter().enumerate() {
-                args[at] = match operation.takes_uniform {
-                    true => self.values[arg],
-                    false => Lanes::varying(self.filled_out(arg, at, len)),
-                };
+            match (uniform, operation.with_uniform) {
+                ([false, false, false], _) => {}
+                ([true, true, true], _) => {
+                    let register = self.register(instr.register);
+                    run(arch, register, args[0], args[1], args[2], 1);
+                    return Lanes::uniform(register);
+                }
+                ([_, second, _], Some(loops)) => run = loops[usize::from(second)],
+                _ => {
+                    for (at, &arg) in instr.args.iter().enumerate() {
+                        args[at] = self.filled_out(arg, at, len);
+                    }
+                }
             }
-            (operation.run)(Call::new(self.context.arch, result, &args, len));
+            let result = self.destination(instr, region);
+            run(arch, result, args[0], args[1], args[2], len);
+            Lanes::varying(result)
         }
-        Lanes { address: result, uniform }
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn load(&self, array: &Array, region: Region, register: *mut u8) -> Lanes {
         let (arch, is_half) = (self.context.arch, array.dtype.is_half());
         // SAFETY: the array has the region, and a register or spare has room for it.
@@ -264,7 +312,7 @@ impl<'a> Machine<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn store(&self, instr: &Instr, array: &Array, region: Region) {
         let (arch, len) = (self.context.arch, region.len());
         let in_place = array.run(region).map(|(address, _)| address);

@@ -13,7 +13,7 @@ use fuel_core::{
 };
 use pulp::Arch;
 
-use super::{Lanes, with_compute_type};
+use super::with_compute_type;
 use crate::cpu::{
     halves,
     math::{self, double},
@@ -22,38 +22,50 @@ use crate::cpu::{
 
 #[derive(Clone, Copy)]
 pub(super) struct Operation {
-    pub run: fn(Call),
-    /// Whether one of its two arguments may be uniform. Other operations get theirs filled out.
-    pub takes_uniform: bool,
+    pub run: Loop,
+    /// The loops for when its first or its second argument is uniform. Without them, a uniform
+    /// argument is filled out.
+    pub with_uniform: Option<[Loop; 2]>,
     pub cost: usize,
 }
 
-/// An operation's arguments and the room for its result, `len` elements each.
-pub(super) struct Call<'a> {
+/// Takes the room for `len` results, and up to three arguments of `len` elements (one if uniform).
+/// They must have the types that the operation was chosen for, and the results overlap no argument.
+///
+/// Everything comes in registers: a wide load of narrow stores would wait for all earlier stores,
+/// of which some are on their way to memory.
+pub(super) type Loop = unsafe fn(Arch, *mut u8, *const u8, *const u8, *const u8, usize);
+
+/// A [`Loop`]'s parameters, for which its caller has vouched.
+struct Call<'a> {
     arch: Arch,
     result: *mut u8,
-    args: &'a [Lanes; 3],
+    args: [*const u8; 3],
     len: usize,
+    memory: std::marker::PhantomData<&'a mut u8>,
+}
+
+/// The [`Loop`] that runs `$body` on its [`Call`].
+macro_rules! vector_loop {
+    (|$call:ident| $body:expr) => {
+        |arch, result, a, b, c, len| {
+            let $call =
+                Call { arch, result, args: [a, b, c], len, memory: std::marker::PhantomData };
+            $body
+        }
+    };
 }
 
 impl<'a> Call<'a> {
-    /// # Safety
-    /// The addresses must hold `len` elements (one if uniform) of the types that the operation was
-    /// chosen for, and `result` must overlap none of the others.
-    pub unsafe fn new(arch: Arch, result: *mut u8, args: &'a [Lanes; 3], len: usize) -> Self {
-        Self { arch, result, args, len }
-    }
-
     #[inline(always)]
     fn arg<T>(&self, index: usize) -> &'a [T] {
-        let Lanes { address, uniform } = self.args[index];
-        // SAFETY: promised to `new`.
-        unsafe { slice::from_raw_parts(address.cast(), if uniform { 1 } else { self.len }) }
+        // SAFETY: see `Loop`.
+        unsafe { slice::from_raw_parts(self.args[index].cast(), self.len) }
     }
 
     #[inline(always)]
     fn result<T>(self) -> &'a mut [T] {
-        // SAFETY: promised to `new`, and `self` is used up.
+        // SAFETY: see `Loop`; and `self` is used up.
         unsafe { slice::from_raw_parts_mut(self.result.cast(), self.len) }
     }
 
@@ -70,25 +82,18 @@ impl<'a> Call<'a> {
     }
 
     #[inline(always)]
-    fn zip_uniform<A: Copy, R>(self, f: impl Fn(A, A) -> R + Copy) {
-        let (arch, a, b) = (self.arch, self.arg::<A>(0), self.arg::<A>(1));
+    fn zip_uniform<A: Copy, R>(self, uniform: usize, f: impl Fn(A, A) -> R + Copy) {
+        // SAFETY: see `Loop`.
+        let fixed = unsafe { self.args[uniform].cast::<A>().read() };
+        let (arch, varying) = (self.arch, self.arg(1 - uniform));
         vectorized!(
             arch,
-            match (a, b) {
-                (_, &[b]) => each(
-                    self.result(),
-                    a,
-                    #[inline(always)]
-                    |a| f(a, b)
-                ),
-                (&[a], _) => each(
-                    self.result(),
-                    b,
-                    #[inline(always)]
-                    |b| f(a, b)
-                ),
-                _ => each_pair(self.result(), a, b, f),
-            }
+            each(
+                self.result(),
+                varying,
+                #[inline(always)]
+                |x| f(x, fixed)
+            )
         );
     }
 
@@ -119,10 +124,19 @@ fn each_pair<A: Copy, R>(results: &mut [R], a: &[A], b: &[A], f: impl Fn(A, A) -
 
 /// The [`Operation`] of this cost that applies a closure through a method of [`Call`].
 macro_rules! operation {
+    ($cost:expr, zip_uniform, |$a:ident: $type:ty, $b:ident| $body:expr) => {
+        Operation {
+            with_uniform: Some([
+                vector_loop!(|call| call.zip_uniform(0, #[inline(always)] |$b, $a: $type| $body)),
+                vector_loop!(|call| call.zip_uniform(1, #[inline(always)] |$a: $type, $b| $body)),
+            ]),
+            ..operation!($cost, zip, |$a: $type, $b| $body)
+        }
+    };
     ($cost:expr, $method:ident, $($closure:tt)+) => {
         Operation {
-            run: |call| call.$method(#[inline(always)] $($closure)+),
-            takes_uniform: matches!(stringify!($method), "zip_uniform"),
+            run: vector_loop!(|call| call.$method(#[inline(always)] $($closure)+)),
+            with_uniform: None,
             cost: $cost,
         }
     };
@@ -173,11 +187,11 @@ fn transcendental_f32(op: UnaryOp) -> Operation {
     use UnaryOp::*;
     macro_rules! on_slices {
         ($function:path) => {{
-            let run = |call: Call| {
+            let run: Loop = vector_loop!(|call| {
                 let (arch, x) = (call.arch, call.arg(0));
                 vectorized!(arch, $function(call.result(), x));
-            };
-            Operation { run, takes_uniform: false, cost: 10 }
+            });
+            Operation { run, with_uniform: None, cost: 10 }
         }};
     }
     match op {
@@ -301,16 +315,20 @@ pub(super) fn cast(from: DType, to: DType) -> Option<Operation> {
 
 /// What rounds a value of the compute type of `dtype` to `dtype`, if they differ.
 pub(super) fn rounding(dtype: DType) -> Option<Operation> {
-    let through_f16 = |call: Call| {
+    fn through_f16(call: Call) {
         let (arch, values, mut bits) = (call.arch, call.arg::<f32>(0), [0; 256]);
         for (results, values) in call.result().chunks_mut(256).zip(values.chunks(256)) {
             halves::narrow(arch, DType::F16, &mut bits[..values.len()], values);
             halves::widen(arch, DType::F16, results, &bits[..values.len()]);
         }
-    };
+    }
     match dtype {
         DType::BF16 => Some(operation!(2, map, |x| halves::bf16_to_f32(halves::f32_to_bf16(x)))),
-        DType::F16 => Some(Operation { run: through_f16, takes_uniform: false, cost: 4 }),
+        DType::F16 => Some(Operation {
+            run: vector_loop!(|call| through_f16(call)),
+            with_uniform: None,
+            cost: 4,
+        }),
         DType::Bool => Some(truth(DType::U8)),
         _ => None,
     }

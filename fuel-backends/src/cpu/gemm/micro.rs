@@ -3,10 +3,13 @@
 use bytemuck::Pod;
 use pulp::{Arch, Simd, WithSimd};
 
-use crate::cpu::simd::{LINE, prefetch};
+use crate::cpu::lookahead::Lookahead;
 
 /// The rows in a strip. With four vectors across, 24 of 32 registers accumulate; with two, 12 of 16.
 pub(in crate::cpu) const STRIP: usize = 6;
+
+/// The steps of the depth between two turns of prefetching.
+pub(super) const STEPS_PER_TURN: usize = 8;
 
 /// A type that products are computed in.
 pub(in crate::cpu) trait Number: Pod + Send + Sync {
@@ -137,8 +140,6 @@ pub(super) struct Micro<T> {
     pub depth: usize,
     /// Whether to add to what `result` holds.
     pub accumulate: bool,
-    /// Memory to prefetch meanwhile, and how many bytes of it for each step of the depth.
-    pub upcoming: (*const u8, usize),
 }
 
 impl<T: Number> Micro<T> {
@@ -146,22 +147,27 @@ impl<T: Number> Micro<T> {
     /// The three matrices must be as large as the fields say, in whole vectors, with at most
     /// [`STRIP`] rows and one panel's vectors.
     #[inline]
-    pub unsafe fn run(&self, arch: Arch) {
-        arch.dispatch(Checked(self));
+    pub unsafe fn run(&self, arch: Arch, ahead: &mut Lookahead) {
+        arch.dispatch(Checked(self, ahead));
     }
 
     #[inline(always)]
-    unsafe fn multiply<S: Simd, const ROWS: usize, const VECTORS: usize>(&self, simd: S) {
+    unsafe fn multiply<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        &self,
+        simd: S,
+        ahead: &mut Lookahead,
+    ) {
         let zero = T::splat(simd, T::zeroed());
         let mut totals = [[zero; VECTORS]; ROWS];
-        let (mut right, (mut upcoming, stride)) = (self.right, self.upcoming);
+        let mut right = self.right;
         // SAFETY: all offsets are within the sizes that the caller of `run` vouches for.
         unsafe {
             let left: [*const T; ROWS] =
                 std::array::from_fn(|row| self.left.add(row.wrapping_mul(self.left_pitch)));
             for step in 0..self.depth {
-                prefetch(upcoming);
-                prefetch(upcoming.wrapping_add(LINE));
+                if step.is_multiple_of(STEPS_PER_TURN) {
+                    ahead.turn();
+                }
                 let columns = right.cast::<[T::Vector<S>; VECTORS]>().read_unaligned();
                 for row in 0..ROWS {
                     let factor = T::splat(simd, *left[row].add(step));
@@ -170,8 +176,7 @@ impl<T: Number> Micro<T> {
                             T::mul_add(simd, factor, columns[vector], totals[row][vector]);
                     }
                 }
-                (right, upcoming) =
-                    (right.wrapping_add(self.right_pitch), upcoming.wrapping_add(stride));
+                right = right.wrapping_add(self.right_pitch);
             }
             for (row, totals) in totals.into_iter().enumerate() {
                 let result =
@@ -189,37 +194,37 @@ impl<T: Number> Micro<T> {
     }
 
     #[inline(always)]
-    unsafe fn multiply_rows<S: Simd, const ROWS: usize>(&self, simd: S) {
+    unsafe fn multiply_rows<S: Simd, const ROWS: usize>(&self, simd: S, ahead: &mut Lookahead) {
         // SAFETY: passed on from the caller.
         unsafe {
             match self.vectors {
-                4 if S::REGISTER_COUNT >= 32 => self.multiply::<S, ROWS, 4>(simd),
-                3 if S::REGISTER_COUNT >= 32 => self.multiply::<S, ROWS, 3>(simd),
-                2 => self.multiply::<S, ROWS, 2>(simd),
-                _ => self.multiply::<S, ROWS, 1>(simd),
+                4 if S::REGISTER_COUNT >= 32 => self.multiply::<S, ROWS, 4>(simd, ahead),
+                3 if S::REGISTER_COUNT >= 32 => self.multiply::<S, ROWS, 3>(simd, ahead),
+                2 => self.multiply::<S, ROWS, 2>(simd, ahead),
+                _ => self.multiply::<S, ROWS, 1>(simd, ahead),
             }
         }
     }
 }
 
 /// Made only by [`Micro::run`], whose caller vouches for it.
-struct Checked<'a, T>(&'a Micro<T>);
+struct Checked<'a, T>(&'a Micro<T>, &'a mut Lookahead);
 
 impl<T: Number> WithSimd for Checked<'_, T> {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let micro = *self.0;
+        let (micro, ahead) = (*self.0, self.1);
         // SAFETY: see the type's comment.
         unsafe {
             match micro.rows {
-                6 => micro.multiply_rows::<S, 6>(simd),
-                5 => micro.multiply_rows::<S, 5>(simd),
-                4 => micro.multiply_rows::<S, 4>(simd),
-                3 => micro.multiply_rows::<S, 3>(simd),
-                2 => micro.multiply_rows::<S, 2>(simd),
-                _ => micro.multiply_rows::<S, 1>(simd),
+                6 => micro.multiply_rows::<S, 6>(simd, ahead),
+                5 => micro.multiply_rows::<S, 5>(simd, ahead),
+                4 => micro.multiply_rows::<S, 4>(simd, ahead),
+                3 => micro.multiply_rows::<S, 3>(simd, ahead),
+                2 => micro.multiply_rows::<S, 2>(simd, ahead),
+                _ => micro.multiply_rows::<S, 1>(simd, ahead),
             }
         }
     }

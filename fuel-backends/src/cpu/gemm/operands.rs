@@ -10,6 +10,7 @@ use crate::cpu::{
     Source,
     copy::{Strided, copy_matrix},
     halves,
+    lookahead::Lookahead,
 };
 
 /// A batch of matrices with the same strides.
@@ -195,7 +196,7 @@ impl<T: Number> Panels<T> {
     }
 
     /// Multiplies up to [`STRIP`] `rows` of `left` by the `depth` rows of the panels, into
-    /// `result`, or onto it unless `depth` starts at 0. Meanwhile it prefetches `upcoming`.
+    /// `result`, or onto it unless `depth` starts at 0. Meanwhile it takes turns of `ahead`.
     ///
     /// # Safety
     /// `left` must have the columns `0..depth.len()`, and `result` the panels' in whole vectors.
@@ -206,10 +207,9 @@ impl<T: Number> Panels<T> {
         rows: usize,
         depth: Range<usize>,
         result: Rows<T>,
-        upcoming: Option<(*const u8, usize)>,
+        ahead: &mut Lookahead,
     ) {
         debug_assert!(rows <= STRIP);
-        let upcoming = upcoming.unwrap_or((result.start.cast_const().cast(), 0));
         let Widths { vector, panel: panel_width } = self.widths;
         for (panel, column) in (0..self.columns).step_by(panel_width).enumerate() {
             let micro = Micro {
@@ -223,10 +223,9 @@ impl<T: Number> Panels<T> {
                 vectors: panel_width.min(self.columns - column).div_ceil(vector),
                 depth: depth.len(),
                 accumulate: depth.start > 0,
-                upcoming: (upcoming.0.wrapping_add(panel * depth.len() * upcoming.1), upcoming.1),
             };
             // SAFETY: passed on from the caller.
-            unsafe { micro.run(arch) };
+            unsafe { micro.run(arch, ahead) };
         }
     }
 

@@ -11,11 +11,13 @@ use pulp::Arch;
 
 use super::{
     GRAIN, MAX_DEPTH, Matrices, Number, Panels, RightSide, Rows, STRIP, Widths, even_parts,
-    part_size,
+    micro::STEPS_PER_TURN, part_size,
 };
 use crate::cpu::{
     Context,
+    array::Region,
     block::{Code, Machine},
+    lookahead::Lookahead,
     memory::Scratch,
     threads,
 };
@@ -97,6 +99,7 @@ pub(in crate::cpu) fn multiply<T: Number>(
             left_room: Scratch::new::<T>(LEFT_ROWS * depth)?,
             right_room: Scratch::new::<T>(depth * block_columns)?,
             last_block: None,
+            ahead: Lookahead::new(),
         };
         // Tiles go down first, so that a thread's next tile is likely to need the same block.
         for tile in tiles {
@@ -128,6 +131,7 @@ struct Worker<'a, T> {
     right_room: Scratch,
     /// The identity, first row and first column of the block last asked for, and its panels.
     last_block: Option<([usize; 3], Panels<T>)>,
+    ahead: Lookahead,
 }
 
 impl<T: Number> Worker<'_, T> {
@@ -135,7 +139,7 @@ impl<T: Number> Worker<'_, T> {
     unsafe fn tile(&mut self, index: usize, rows: Range<usize>, columns: Range<usize>) {
         let (MatmulDims { m, n, k, .. }, Blocking { block_columns, .. }) =
             (self.dims, self.blocking);
-        let left = self.left.get(index).from(rows.start, 0);
+        let whole_left = self.left.get(index).from(rows.start, 0);
         let pitch = columns.len().next_multiple_of(self.widths.vector);
         let tile = Rows { start: self.tile.as_mut_ptr::<T>(), pitch };
         // A strip that is finished in one go can take the place of the one before.
@@ -152,7 +156,7 @@ impl<T: Number> Worker<'_, T> {
                     let panels = self.panels(index, depth.clone(), block.clone());
                     for first in (0..rows.len()).step_by(LEFT_ROWS) {
                         let shape = [LEFT_ROWS.min(rows.len() - first), depth.len()];
-                        let left = left.from(first, depth.start).rows(
+                        let left = whole_left.from(first, depth.start).rows(
                             self.arch,
                             self.left_room.as_mut_ptr::<T>(),
                             shape,
@@ -160,10 +164,31 @@ impl<T: Number> Worker<'_, T> {
                         for row in (first..first + shape[0]).step_by(STRIP) {
                             let height = STRIP.min(rows.len() - row);
                             let strip = tile.from(if is_one_go { 0 } else { row }, 0);
-                            let upcoming = next.map(|(start, row_bytes)| {
-                                let share = row_bytes.div_ceil(strips);
-                                (start.wrapping_add(row / STRIP * share * depth.len()), share)
-                            });
+                            self.ahead.clear();
+                            if let Some((start, row_bytes)) = next {
+                                let share = (row_bytes * depth.len()).div_ceil(strips);
+                                self.ahead.push(start.wrapping_add(row / STRIP * share), share);
+                            } else if m > FEW_ROWS {
+                                let after = (row + STRIP..rows.len().min(row + 2 * STRIP))
+                                    .filter(|_| whole_left.has_plain_rows());
+                                for row in after.rev() {
+                                    self.ahead.push(
+                                        whole_left.from(row, depth.start).at.start,
+                                        depth.len() * size_of::<T>(),
+                                    );
+                                }
+                            }
+                            let position = (index * m + rows.start + row) * n + columns.start;
+                            if is_last {
+                                self.machine.foresee(
+                                    Region::new(position, height, columns.len(), n),
+                                    &mut self.ahead,
+                                );
+                            }
+                            self.ahead.spread_over(
+                                block.len().div_ceil(self.widths.panel) * depth.len()
+                                    / STEPS_PER_TURN,
+                            );
                             let result = strip.from(0, column - columns.start);
                             panels.multiply(
                                 self.arch,
@@ -171,10 +196,9 @@ impl<T: Number> Worker<'_, T> {
                                 height,
                                 depth.clone(),
                                 result,
-                                upcoming,
+                                &mut self.ahead,
                             );
                             if is_last {
-                                let position = (index * m + rows.start + row) * n + columns.start;
                                 self.machine.run_matrix(
                                     position,
                                     [height, columns.len()],
