@@ -1,16 +1,32 @@
 //! Lazy, fused tensors with pluggable device backends.
-
-#![forbid(unsafe_code)]
+//!
+//! ```
+//! use fuel_tensor::{DType, Device, Tensor};
+//!
+//! let zeros = Tensor::zeros((2, 3), DType::F32, &Device::cpu())?;
+//! let sums = (zeros + 2.)?.sqr()?.sum(1)?; // Recorded, and not yet computed.
+//! assert_eq!(sums.to_vec1::<f32>()?, [12., 12.]); // Fused and run by the read.
+//! # Ok::<(), fuel_tensor::Error>(())
+//! ```
+//!
+//! Names and signatures follow candle, and values follow PyTorch. Start at [`Tensor`].
 
 pub mod backend;
 mod device;
 pub mod lazy;
+mod module;
+mod near_matches;
+pub mod nn;
+pub mod op;
+pub mod safetensors;
+pub mod scalar;
 
 pub use device::{Device, DeviceCapabilities, DeviceType};
 pub use fuel_core::{
-    Context, D, DType, Error, Fault, FloatDType, IntDType, Requirement, Result, Shape, WithDType,
-    backend::DeviceLocation,
-    bail, shape,
+    Context, D, DType, Error, Fault, FloatDType, IntDType, NdArray, Requirement, Result, Shape,
+    WithDType, backend::DeviceLocation, bail, shape,
 };
 pub use fuel_graph::{Counters, RandomStream};
-pub use lazy::Tensor;
+pub use half::{bf16, f16};
+pub use lazy::{IndexOp, Tensor, TensorIndexer, eval};
+pub use module::{Module, ModuleT};

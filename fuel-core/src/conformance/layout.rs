@@ -29,7 +29,7 @@ layouts! {
     Contiguous "contiguous",
     /// Every operand starts at an odd element of its buffer.
     Offset "offset",
-    /// Inputs are stored with their last two axes swapped.
+    /// Inputs are stored with their last two axes swapped: of two, each alone and then both.
     Transposed "transposed",
     /// Inputs are stored with the two axes before the last swapped, as attention's heads are.
     Permuted "permuted",
@@ -52,6 +52,11 @@ layouts! {
 }
 
 impl Layout {
+    /// How many successive turns a case takes to meet each arrangement that matters.
+    pub(super) fn turns(self) -> usize {
+        if self == Self::Transposed { 3 } else { 1 }
+    }
+
     /// The view of an input of `dims`. Operands with different `turn`s vary where a layout lets them.
     pub(super) fn input_view(self, dims: &[usize], turn: usize) -> View {
         use Layout::*;
@@ -59,7 +64,7 @@ impl Layout {
         let rank = dims.len();
         match self {
             Offset => View::new(whole.axes(), 1 + 2 * (turn % 4)),
-            Transposed if rank >= 2 => swapped(dims, rank - 2),
+            Transposed if rank >= 2 && turn % 3 != 2 => swapped(dims, rank - 2),
             Permuted if rank >= 2 => swapped(dims, rank.saturating_sub(3)),
             Narrowed if rank >= 1 => {
                 let mut wider = dims.to_vec();
@@ -81,7 +86,7 @@ impl Layout {
         use Layout::*;
         let like = match self {
             NarrowedOutput => Narrowed,
-            PermutedOutput => [Transposed, Permuted][turn % 2],
+            PermutedOutput => [Transposed, Transposed, Permuted][turn % 3],
             StridedOutput => Strided,
             Offset | Mixed => self,
             _ => Contiguous,

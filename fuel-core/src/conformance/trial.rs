@@ -72,12 +72,14 @@ impl<'a> Trials<'a> {
         layout: Layout,
         expected: &Results,
     ) -> Result<()> {
-        let inputs = place(self.backend, inputs, layout, self.turn)?;
-        self.compare(
-            case,
-            expected,
-            &launch(self.backend, kernel, case, &inputs, layout, self.turn)?,
-        )
+        (self.turn..self.turn + layout.turns()).try_for_each(|turn| {
+            let inputs = place(self.backend, inputs, layout, turn)?;
+            self.compare(
+                case,
+                expected,
+                &launch(self.backend, kernel, case, &inputs, layout, turn)?,
+            )
+        })
     }
 
     fn broadcast(&self, case: &Case, kernel: &CompiledKernel) -> Result<()> {
@@ -96,13 +98,16 @@ impl<'a> Trials<'a> {
     ) -> Result<()> {
         let reversed: Vec<_> = case.inputs.iter().map(Array::reversed).collect();
         let backward = expected(case, &reversed)?;
-        let mut inputs = Vec::new();
-        for (first, second) in case.inputs.iter().zip(&reversed) {
+        let (mut inputs, mut halves) = (Vec::new(), Vec::new());
+        for (turn, (first, second)) in (self.turn..).zip(case.inputs.iter().zip(&reversed)) {
+            // Weights are most often read transposed.
+            let half = Layout::Transposed.input_view(&first.stored, turn);
+            let whole = View::new([(2, half.count())].into_iter().chain(half.axes()), 0);
             let values = [&first.values[..], &second.values].concat();
-            let whole = View::contiguous(&[values.len()]);
             let buffer = upload(self.backend, first.dtype, &values, &whole, 0)?;
-            let view = View::contiguous(&first.stored).broadcast_to(&first.dims)?;
+            let view = half.broadcast_to(&first.dims)?;
             inputs.push(Operand { buffer, dtype: first.dtype, view, persistent: true });
+            halves.push(View::new(half.axes(), half.count()));
         }
         let check = |trials: &Self, inputs: &[Operand<Buffer>], expected, stage: &str| {
             launch(trials.backend, kernel, case, inputs, Layout::Persistent, 0)
@@ -112,16 +117,16 @@ impl<'a> Trials<'a> {
         for stage in ["first launch", "second launch", "third launch"] {
             check(self, &inputs, forward, stage)?;
         }
-        for (input, array) in inputs.iter_mut().zip(&case.inputs) {
-            input.view = View::new(input.view.axes(), array.values.len());
+        for (input, half) in inputs.iter_mut().zip(&halves) {
+            input.view = half.broadcast_to(input.view.dims())?;
         }
         for _ in 0..2 {
             check(self, &inputs, &backward, "through another view")?;
         }
-        for (input, array) in inputs.iter_mut().zip(&case.inputs) {
+        for ((input, array), half) in inputs.iter_mut().zip(&case.inputs).zip(&halves) {
             // A backend that declines copies never has a buffer written by one.
             let Some(copy) = self.compile(&copy_kernel(array.dtype))? else { return Ok(()) };
-            self.overwrite(&copy, input, array)?;
+            self.overwrite(&copy, &mut input.buffer, half, array)?;
         }
         check(self, &inputs, forward, "after its buffers were written")
     }
@@ -129,19 +134,19 @@ impl<'a> Trials<'a> {
     fn overwrite(
         &self,
         copy: &CompiledKernel,
-        target: &mut Operand<Buffer>,
+        target: &mut Buffer,
+        place: &View,
         with: &Array,
     ) -> Result<()> {
         let (dtype, count) = (with.dtype, with.values.len());
         let whole = View::contiguous(&[count]);
         let source = upload(self.backend, dtype, &with.values, &whole, 0)?;
-        let place = View::new(whole.axes(), target.view.offset());
         self.backend.submit(&mut || {
             let launch = Launch {
                 count,
                 geometry: Geometry::Flat,
                 inputs: vec![Operand::new(&source, dtype, whole.clone())],
-                outputs: vec![Operand::new(&mut target.buffer, dtype, place.clone())],
+                outputs: vec![Operand::new(&mut *target, dtype, place.clone())],
                 scalars: &[],
             };
             self.backend.start(copy, launch).map(drop)

@@ -7,7 +7,7 @@ use fuel_core::{
 };
 use fuel_graph::{Input, RandomStream, Recorder, Value};
 
-use super::Tensor;
+use super::{Call, Tensor};
 use crate::Device;
 
 impl Tensor {
@@ -45,7 +45,7 @@ impl Tensor {
         shape: S,
         device: &Device,
     ) -> Result<Self> {
-        Self::record("rand", device, |recorder| {
+        Call::to("rand").record(device, |recorder| {
             Draws::new(recorder, stream, shape).uniform(lo.to_f64(), up.to_f64(), T::DTYPE)
         })
     }
@@ -54,8 +54,10 @@ impl Tensor {
     /// that dtype.
     #[track_caller]
     pub fn rand_like(&self, lo: f64, up: f64) -> Result<Self> {
-        Self::record("rand_like", &self.device, |recorder| {
-            self.draws(recorder, self.device.runtime().random()).uniform(lo, up, self.value.dtype())
+        let call = Call::to("rand_like");
+        call.expect_float(self)?;
+        call.record(&self.device, |recorder| {
+            self.draws(recorder, self.device.runtime().random()).uniform(lo, up, self.dtype())
         })
     }
 
@@ -79,7 +81,7 @@ impl Tensor {
         shape: S,
         device: &Device,
     ) -> Result<Self> {
-        Self::record("randn", device, |recorder| {
+        Call::to("randn").record(device, |recorder| {
             Draws::new(recorder, stream, shape).normal(mean.to_f64(), std.to_f64(), T::DTYPE)
         })
     }
@@ -87,9 +89,11 @@ impl Tensor {
     /// [`randn`](Self::randn) with this tensor's shape, dtype and device.
     #[track_caller]
     pub fn randn_like(&self, mean: f64, stdev: f64) -> Result<Self> {
-        Self::record("randn_like", &self.device, |recorder| {
+        let call = Call::to("randn_like");
+        call.expect_float(self)?;
+        call.record(&self.device, |recorder| {
             let draws = self.draws(recorder, self.device.runtime().random());
-            draws.normal(mean, stdev, self.value.dtype())
+            draws.normal(mean, stdev, self.dtype())
         })
     }
 
@@ -122,7 +126,7 @@ impl Tensor {
         device: &Device,
     ) -> Result<Self> {
         let (lo, up) = (lo.to_scalar().as_i64(), up.to_scalar().as_i64());
-        Self::record("randint", device, |recorder| {
+        Call::to("randint").record(device, |recorder| {
             Draws::new(recorder, stream, shape).integers(lo, up, T::DTYPE)
         })
     }
@@ -131,12 +135,8 @@ impl Tensor {
     /// integer type or `Bool`, and hold `lo` and `up - 1`.
     #[track_caller]
     pub fn randint_like(&self, lo: i64, up: i64) -> Result<Self> {
-        Self::record("randint_like", &self.device, |recorder| {
-            self.draws(recorder, self.device.runtime().random()).integers(
-                lo,
-                up,
-                self.value.dtype(),
-            )
+        Call::to("randint_like").record(&self.device, |recorder| {
+            self.draws(recorder, self.device.runtime().random()).integers(lo, up, self.dtype())
         })
     }
 
@@ -157,9 +157,9 @@ impl Tensor {
     /// [`bernoulli`](Self::bernoulli) from a stream of the caller's.
     #[track_caller]
     pub fn bernoulli_from(&self, stream: &RandomStream) -> Result<Self> {
-        Self::record("bernoulli", &self.device, |recorder| {
-            self.draws(recorder, stream).bernoulli(&self.value)
-        })
+        let call = Call::to("bernoulli");
+        call.expect_float(self)?;
+        call.record(&self.device, |recorder| self.draws(recorder, stream).bernoulli(&self.value))
     }
 
     /// For each row of weights along the last axis, which is removed, a `U32` index drawn in
@@ -184,13 +184,12 @@ impl Tensor {
     /// [`categorical`](Self::categorical) from a stream of the caller's.
     #[track_caller]
     pub fn categorical_from(&self, stream: &RandomStream) -> Result<Self> {
-        Self::record("categorical", &self.device, |recorder| {
-            self.draws(recorder, stream).categorical(&self.value)
-        })
+        Call::to("categorical")
+            .record(&self.device, |recorder| self.draws(recorder, stream).categorical(&self.value))
     }
 
     fn draws<'a>(&self, recorder: Recorder<'a>, stream: &'a RandomStream) -> Draws<'a> {
-        Draws::new(recorder, stream, self.value.shape().clone())
+        Draws::new(recorder, stream, self.shape().clone())
     }
 }
 
@@ -210,7 +209,6 @@ impl<'a> Draws<'a> {
     }
 
     fn uniform(&self, lo: f64, up: f64, dtype: DType) -> Result<Value> {
-        self.expect_float(dtype)?;
         let (lo, up) = (rounded(lo, dtype), rounded(up, dtype));
         let width = rounded(up - lo, dtype.compute_type());
         if !(width > 0.0 && width.is_finite()) {
@@ -227,7 +225,6 @@ impl<'a> Draws<'a> {
     }
 
     fn normal(&self, mean: f64, deviation: f64, dtype: DType) -> Result<Value> {
-        self.expect_float(dtype)?;
         let is_finite = |value: f64| rounded(value, dtype).is_finite();
         if !(is_finite(mean) && is_finite(deviation) && deviation >= 0.0) {
             return self.recorder.refuse(Error::Argument(format!(
@@ -302,7 +299,6 @@ impl<'a> Draws<'a> {
     }
 
     fn bernoulli(&self, probabilities: &Value) -> Result<Value> {
-        self.expect_float(probabilities.dtype())?;
         let chance = self.recorder.cast(probabilities, probabilities.dtype().compute_type())?;
         let uniform = self.draw(Distribution::Uniform, chance.dtype())?;
         let hit = self.recorder.compare(CompareOp::Lt, (&uniform).into(), (&chance).into())?;
@@ -356,14 +352,6 @@ impl<'a> Draws<'a> {
 
     fn compare(&self, op: CompareOp, value: &Value, scalar: impl Into<Scalar>) -> Result<Value> {
         self.recorder.compare(op, value.into(), Input::Scalar(scalar.into(), value.dtype()))
-    }
-
-    fn expect_float(&self, dtype: DType) -> Result<()> {
-        if dtype.is_int() {
-            let problem = format!("expected a float dtype, got {dtype}");
-            return self.recorder.refuse(Error::DType(problem));
-        }
-        Ok(())
     }
 }
 

@@ -1,0 +1,108 @@
+//! Tensors put together from copies of others.
+
+use std::iter::{repeat, repeat_n};
+
+use fuel_core::{Error, Result, Shape, View, shape::Dim};
+
+use super::Call;
+use crate::Tensor;
+
+/// # Joining, padding and repeating
+impl Tensor {
+    /// `args` one after another along axis `dim`. Their other sizes must agree.
+    ///
+    /// ```
+    /// # use fuel_tensor::{Device, Tensor};
+    /// let x = Tensor::new(&[1u8, 2], &Device::cpu())?;
+    /// assert_eq!(Tensor::cat(&[&x, &x], 0)?.to_vec1::<u8>()?, [1, 2, 1, 2]);
+    /// assert_eq!(Tensor::stack(&[&x, &x], 1)?.to_vec2::<u8>()?, [[1, 1], [2, 2]]);
+    /// # Ok::<(), fuel_tensor::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn cat<A: AsRef<Tensor>, D: Dim>(args: &[A], dim: D) -> Result<Self> {
+        let call = Call::to("cat");
+        call.cat(args, call.axis(call.first_of(args)?, dim)?)
+    }
+
+    /// `args`, all of one shape, as the entries of a new axis `dim`.
+    #[track_caller]
+    pub fn stack<A: AsRef<Tensor>, D: Dim>(args: &[A], dim: D) -> Result<Self> {
+        let call = Call::to("stack");
+        let shape = call.first_of(args)?.shape();
+        let axis = dim.to_index_plus_one(shape, "stack")?;
+        let entries = args.iter().map(AsRef::as_ref).map(|part| match part.shape() {
+            other if other == shape => call.unsqueeze(part, axis),
+            other => call.refuse(Error::Shape(format!("shapes differ: {shape} and {other}"))),
+        });
+        call.cat(&entries.collect::<Result<Vec<_>>>()?, axis)
+    }
+
+    /// With `left` zeros before the entries of axis `dim`, and `right` zeros after.
+    #[track_caller]
+    pub fn pad_with_zeros<D: Dim>(&self, dim: D, left: usize, right: usize) -> Result<Self> {
+        let call = Call::to("pad_with_zeros");
+        let axis = call.axis(self, dim)?;
+        let zeros = |len| call.constant_like(self, 0, self.shape().clone().with_dim(axis, len));
+        call.cat(&[&zeros(left)?, self, &zeros(right)?], axis)
+    }
+
+    /// With the first entry of axis `dim` `left` more times, and the last `right` more times.
+    #[track_caller]
+    pub fn pad_with_same<D: Dim>(&self, dim: D, left: usize, right: usize) -> Result<Self> {
+        let call = Call::to("pad_with_same");
+        let axis = call.axis(self, dim)?;
+        if left == 0 && right == 0 {
+            return Ok(self.clone());
+        }
+        let Some(last) = self.dims()[axis].checked_sub(1) else {
+            let problem = format!("axis {axis} of {} has no entry to repeat", self.shape());
+            return call.refuse(Error::Shape(problem));
+        };
+        let copies = |entry, len| {
+            let shape = self.shape().clone().with_dim(axis, len);
+            call.view(self, |view| view.narrow(axis, entry, 1)?.broadcast_to(shape.dims()))
+        };
+        call.cat(&[&copies(0, left)?, self, &copies(last, right)?], axis)
+    }
+
+    /// Tiled `shape[i]` times along axis `i`. Given more counts than axes, the tensor first gains
+    /// leading axes; given fewer, its last axes stay as they are.
+    #[track_caller]
+    pub fn repeat<S: Into<Shape>>(&self, shape: S) -> Result<Self> {
+        let (call, counts) = (Call::to("repeat"), shape.into());
+        let added = counts.rank().saturating_sub(self.rank());
+        let counts = || counts.dims().iter().copied().chain(repeat(1));
+        let tiles = call.view(self, |view| {
+            let axes = repeat_n((1, 0), added).chain(view.axes()).zip(counts());
+            let interleaved = axes.flat_map(|(axis, count)| [(count, 0), axis]);
+            Ok(View::new(interleaved.filter(|&(size, _)| size != 1), view.offset()))
+        })?;
+        let sizes = repeat_n(1, added).chain(self.dims().iter().copied());
+        call.reshape(
+            &tiles,
+            sizes.zip(counts()).map(|(size, count)| size * count).collect::<Shape>(),
+        )
+    }
+
+    /// With the entries of each of the axes `dims` in reverse order.
+    #[track_caller]
+    pub fn flip(&self, dims: &[usize]) -> Result<Self> {
+        let call = Call::to("flip");
+        call.axes(self, dims)?.into_iter().try_fold(self.clone(), |x, axis| {
+            call.index_select(&x, &call.countdown(x.dims()[axis], x.device())?, axis)
+        })
+    }
+
+    /// With the entries of axis `dim` moved `shift` places on. Those that fall off one end come
+    /// back at the other.
+    #[track_caller]
+    pub fn roll<D: Dim + Clone>(&self, shift: i32, dim: D) -> Result<Self> {
+        let call = Call::to("roll");
+        let axis = call.axis(self, dim)?;
+        let size = self.dims()[axis];
+        let wrapped = i64::from(shift).checked_rem_euclid(size as i64).unwrap_or(0) as usize;
+        let moved = size - wrapped;
+        let parts = [call.narrow(self, axis, moved, wrapped)?, call.narrow(self, axis, 0, moved)?];
+        call.cat(&parts, axis)
+    }
+}

@@ -1,0 +1,136 @@
+//! Functions that networks are made of. Each is one op, and so rounds to its dtype once.
+
+use fuel_core::kernel::{
+    BinaryOp::{Add, Div, Mul, Sub},
+    CompareOp,
+    ReduceOp::{Max, Sum},
+    UnaryOp::{Exp, Log1p, Silu, Tanh},
+};
+
+use super::LayerNorm;
+use crate::{D, Error, Module, Result, Tensor, lazy::Call, shape::Dim};
+
+/// `eˣ / Σ eˣ` along axis `dim`, without overflow. A row of only −∞ gives NaN.
+///
+/// ```
+/// # use fuel_tensor::{D, Device, Tensor, nn::ops::softmax};
+/// let scores = Tensor::new(&[1000f32, 1000., f32::NEG_INFINITY], &Device::cpu())?;
+/// assert_eq!(softmax(&scores, D::Minus1)?.to_vec1::<f32>()?, [0.5, 0.5, 0.]);
+/// # Ok::<(), fuel_tensor::Error>(())
+/// ```
+#[track_caller]
+pub fn softmax<D: Dim>(xs: &Tensor, dim: D) -> Result<Tensor> {
+    Call::to("softmax").softmax(xs, dim)
+}
+
+/// [`softmax`] along the last axis.
+#[track_caller]
+pub fn softmax_last_dim(xs: &Tensor) -> Result<Tensor> {
+    Call::to("softmax_last_dim").softmax(xs, D::Minus1)
+}
+
+/// The logarithm of [`softmax`], finite even where that underflows.
+#[track_caller]
+pub fn log_softmax<D: Dim>(xs: &Tensor, d: D) -> Result<Tensor> {
+    let call = Call::to("log_softmax");
+    call.below_maximum(xs, d, |x, axes| call.binary(Sub, x, &call.log_sum_exp_unshifted(x, axes)?))
+}
+
+/// [`LayerNorm`] with the weight `alpha` and the bias `beta`.
+#[track_caller]
+pub fn layer_norm(xs: &Tensor, alpha: &Tensor, beta: &Tensor, eps: f32) -> Result<Tensor> {
+    LayerNorm::new(alpha.clone(), beta.clone(), eps.into()).forward(xs)
+}
+
+/// [`RmsNorm`](super::RmsNorm) with the weight `alpha`.
+#[track_caller]
+pub fn rms_norm(xs: &Tensor, alpha: &Tensor, eps: f32) -> Result<Tensor> {
+    LayerNorm::rms_norm(alpha.clone(), eps.into()).forward(xs)
+}
+
+/// `1 / (1 + e⁻ˣ)`.
+#[track_caller]
+pub fn sigmoid(xs: &Tensor) -> Result<Tensor> {
+    xs.sigmoid()
+}
+
+/// `x · sigmoid(x)`.
+#[track_caller]
+pub fn silu(xs: &Tensor) -> Result<Tensor> {
+    xs.silu()
+}
+
+/// `x` where it is positive, else `x · negative_slope`.
+#[track_caller]
+pub fn leaky_relu(xs: &Tensor, negative_slope: f64) -> Result<Tensor> {
+    let call = Call::to("leaky_relu");
+    call.expect_float(xs)?;
+    call.select(&call.compare(CompareOp::Gt, xs, 0.)?, xs, &call.binary(Mul, xs, negative_slope)?)
+}
+
+/// `clamp(x + 3, 0, 6) / 6`.
+#[track_caller]
+pub fn hard_sigmoid(xs: &Tensor) -> Result<Tensor> {
+    let call = Call::to("hard_sigmoid");
+    call.widened_float(xs, |x| call.hard_sigmoid(x))
+}
+
+/// `x · hard_sigmoid(x)`.
+#[track_caller]
+pub fn hard_swish(xs: &Tensor) -> Result<Tensor> {
+    let call = Call::to("hard_swish");
+    call.widened_float(xs, |x| call.binary(Mul, x, &call.hard_sigmoid(x)?))
+}
+
+/// `x · tanh(log(1 + eˣ))`.
+#[track_caller]
+pub fn mish(xs: &Tensor) -> Result<Tensor> {
+    let call = Call::to("mish");
+    call.widened_float(xs, |x| {
+        let softplus = call.unary(Log1p, &call.unary(Exp, x)?)?;
+        call.binary(Mul, x, &call.unary(Tanh, &softplus)?)
+    })
+}
+
+/// [`silu`] of the first half of the last axis, times the second half.
+#[track_caller]
+pub fn swiglu(xs: &Tensor) -> Result<Tensor> {
+    let call = Call::to("swiglu");
+    let axis = call.axis(xs, D::Minus1)?;
+    if !xs.dims()[axis].is_multiple_of(2) {
+        return call.refuse(Error::Shape(format!("the last axis of {} is odd", xs.shape())));
+    }
+    let half = xs.dims()[axis] / 2;
+    call.widened_float(xs, |x| {
+        let gate = call.unary(Silu, &call.narrow(x, axis, 0, half)?)?;
+        call.binary(Mul, &gate, &call.narrow(x, axis, half, half)?)
+    })
+}
+
+impl Call {
+    /// The planner recognises this spelling in attention.
+    fn softmax(self, x: &Tensor, dim: impl Dim) -> Result<Tensor> {
+        self.below_maximum(x, dim, |shifted, axes| {
+            let weights = self.unary(Exp, shifted)?;
+            self.binary(Div, &weights, &self.reduce(Sum, &weights, axes)?)
+        })
+    }
+
+    /// What `finish` makes of `x − max x` along `dim`, whose exponentials cannot overflow.
+    fn below_maximum(
+        self,
+        x: &Tensor,
+        dim: impl Dim,
+        finish: impl FnOnce(&Tensor, &[usize]) -> Result<Tensor>,
+    ) -> Result<Tensor> {
+        let axes = self.axes_to_reduce(x, dim)?;
+        self.widened_float(x, |x| match x.elem_count() {
+            0 => Ok(x.clone()),
+            _ => finish(&self.centre(Max, x, &axes)?, &axes),
+        })
+    }
+
+    fn hard_sigmoid(self, x: &Tensor) -> Result<Tensor> {
+        self.binary(Div, &self.clamp(&self.binary(Add, x, 3.)?, 0., 6.)?, 6.)
+    }
+}

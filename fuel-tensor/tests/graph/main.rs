@@ -1,0 +1,37 @@
+//! The graph and its planner, seen through the public API.
+
+mod evaluation;
+mod fusion;
+mod properties;
+mod threads;
+
+use std::sync::Arc;
+
+use fuel_tensor::{Device, Result, Shape, Tensor, backend::CpuBackend};
+
+/// A CPU whose counters and settings no other test shares.
+fn private_cpu() -> Device {
+    let device = Device::custom(Arc::new(CpuBackend::new()));
+    device.set_strict(true);
+    device
+}
+
+/// Stored values between −1 and 1.
+fn sample(shape: impl Into<Shape>, device: &Device) -> Result<Tensor> {
+    let shape = shape.into();
+    let phase = shape.dims().iter().fold(0, |phase, size| phase * 7 + size) as f32;
+    let values = (0..shape.elem_count()).map(|index| (index as f32 * 0.73 + phase).sin());
+    Tensor::from_vec(values.collect(), shape, device)
+}
+
+fn values(tensor: &Tensor) -> Result<Vec<f32>> {
+    tensor.flatten_all()?.to_dtype(fuel_tensor::DType::F32)?.to_vec1()
+}
+
+/// The kernels that it takes to evaluate `tensors` together.
+fn kernels(tensors: &[&Tensor]) -> Result<usize> {
+    let device = tensors[0].device();
+    let before = device.counters().kernels;
+    fuel_tensor::eval(tensors)?;
+    Ok(device.counters().kernels - before)
+}
