@@ -1,1 +1,5 @@
-//! Models and programs built on Fuel.
+//! Models built on Fuel, shared by the example programs and the benchmarks.
+
+pub mod bert;
+pub mod embedder;
+pub mod model_files;

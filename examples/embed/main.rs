@@ -1,0 +1,132 @@
+//! Embeds texts with a BERT sentence model and shows how alike they are.
+//!
+//! ```text
+//! cargo run --release --example embed -- "first sentence" "second sentence"
+//! ```
+
+mod table;
+mod text_file;
+
+use std::io::{self, BufWriter, ErrorKind, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use fuel_examples::embedder::{DEFAULT_MODEL, Embedder, Tokens};
+use fuel_tensor::{Device, DeviceLocation};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+/// Embeds texts with a BERT sentence model and prints their cosine similarities.
+#[derive(Parser)]
+#[command(name = "embed")]
+struct Args {
+    /// The texts to embed
+    #[arg(required_unless_present = "file")]
+    texts: Vec<String>,
+
+    /// Embed each line of this file, skipping blank lines
+    #[arg(long, conflicts_with = "texts")]
+    file: Option<PathBuf>,
+
+    /// Print only a JSON array of unit-length vectors, one per text
+    #[arg(long)]
+    json: bool,
+
+    /// A model's name on the Hugging Face Hub, or its folder
+    #[arg(long, default_value = DEFAULT_MODEL)]
+    model: String,
+
+    /// Where to compute, such as `cpu` [default: the best device available]
+    #[arg(long)]
+    device: Option<DeviceLocation>,
+}
+
+/// A text, and the number by which the user knows it: its line, or its place among the arguments.
+struct Text {
+    number: usize,
+    content: String,
+}
+
+pub(crate) fn main() -> ExitCode {
+    match run(Args::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        // A reader such as `head` has all that it wants.
+        Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            tell(&format!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(args: Args) -> Result<()> {
+    let texts = match &args.file {
+        Some(path) => text_file::read(path)?,
+        None => (1..).zip(args.texts).map(|(number, content)| Text { number, content }).collect(),
+    };
+    let device = match args.device {
+        Some(location) => Device::new(location)?,
+        None => Device::best_available(),
+    };
+    let embedder = Embedder::load(&args.model, &device)
+        .with_context(|| format!("cannot load the model {}", args.model))?;
+    if let Some(warning) = embedder.warning() {
+        tell(&format!("warning: {warning}"));
+    }
+
+    let tokens: Vec<Tokens> =
+        texts.iter().map(|text| embedder.tokenize(&text.content)).collect::<Result<_>>()?;
+    let noun = if args.file.is_some() { "line" } else { "text" };
+    report_truncation(noun, &texts, &tokens, embedder.max_tokens());
+
+    let bar = if args.file.is_some() { progress_bar(&tokens)? } else { ProgressBar::hidden() };
+    let vectors = embedder.embed(&tokens, |batch| bar.inc(count_tokens(batch.iter().copied())))?;
+    drop(bar);
+
+    let mut out = BufWriter::new(io::stdout().lock());
+    if args.json {
+        serde_json::to_writer(&mut out, &vectors).map_err(io::Error::from)?;
+        writeln!(out)?;
+    } else {
+        table::write(&mut out, &texts, &vectors, &device)?;
+    }
+    Ok(out.flush()?)
+}
+
+fn report_truncation(noun: &str, texts: &[Text], tokens: &[Tokens], limit: usize) {
+    const LISTED: usize = 5;
+    let mut truncated = texts.iter().zip(tokens).filter(|(_, tokens)| tokens.dropped > 0);
+    for (Text { number, .. }, tokens) in truncated.by_ref().take(LISTED) {
+        let length = tokens.ids.len() + tokens.dropped;
+        tell(&format!(
+            "note: {noun} {number} has {length} tokens and is truncated to the model's limit of {limit}"
+        ));
+    }
+    let unlisted = truncated.count();
+    if unlisted > 0 {
+        tell(&format!("note: {} {noun}s are truncated in all", LISTED + unlisted));
+    }
+}
+
+/// Counts tokens, not texts: the longest texts go first, and would spoil the estimate.
+fn progress_bar(texts: &[Tokens]) -> Result<ProgressBar> {
+    let style = ProgressStyle::with_template("embedding {msg} {wide_bar} {percent}% ({eta} left)")?;
+    Ok(ProgressBar::new(count_tokens(texts))
+        .with_style(style)
+        .with_message(format!("{} lines", texts.len()))
+        .with_finish(ProgressFinish::AndClear))
+}
+
+fn count_tokens<'a>(texts: impl IntoIterator<Item = &'a Tokens>) -> u64 {
+    texts.into_iter().map(|text| text.ids.len() as u64).sum()
+}
+
+/// Writes to stderr. `eprintln!` would panic if that is a closed pipe.
+fn tell(message: &str) {
+    let _ = writeln!(io::stderr(), "{message}");
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+}
