@@ -1,0 +1,41 @@
+//! Times every row on every device, as `<device>/<row>`. An argument filters them:
+//!
+//! ```text
+//! cargo bench -p fuel-benches -- cpu/matmul
+//! ```
+
+use anyhow::Result;
+use criterion::{Criterion, SamplingMode};
+use fuel_benches::operands::write_task;
+use fuel_benches::rows::Row;
+use fuel_benches::worker::Runner;
+use fuel_examples::embedder::DEFAULT_MODEL;
+use fuel_tensor::Device;
+use tempfile::TempDir;
+
+fn prepare(row: &Row, device: &Device) -> Result<Runner> {
+    let folder = TempDir::new()?;
+    Runner::new(&write_task(row, DEFAULT_MODEL, folder.path())?, device)
+}
+
+fn main() {
+    // A call of the largest rows takes a good part of a second.
+    let mut criterion = Criterion::default().sample_size(20).configure_from_args();
+    for device in Device::detect_all_devices() {
+        let mut group = criterion.benchmark_group(device.location().to_string());
+        group.sampling_mode(SamplingMode::Flat);
+        for row in Row::all() {
+            // Made on first use, so that a row that is filtered out downloads nothing.
+            let mut runner = None;
+            group.bench_function(row.to_string(), |bencher| {
+                let runner =
+                    runner.get_or_insert_with(|| prepare(&row, &device).expect("the row loads"));
+                bencher.iter_custom(|calls| {
+                    (0..calls).map(|_| runner.call().expect("the row runs").1).sum()
+                });
+            });
+        }
+        group.finish();
+    }
+    criterion.final_summary();
+}

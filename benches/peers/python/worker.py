@@ -1,0 +1,90 @@
+"""A Python peer's process in the comparison: the twin of `benches/src/worker.rs`."""
+
+import json
+import os
+import sys
+import time
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from runtimes import RUNTIMES
+from workloads import Task, Workload
+
+WARM_UP_CALLS = 2
+
+
+def renewed(tensor: Tensor) -> Tensor:
+    """A copy made by one thread, as the Rust peers' are, in PyTorch's aligned memory."""
+    copy = torch.empty_like(tensor)
+    np.copyto(copy.numpy(), tensor.numpy())
+    return copy
+
+
+class Runner:
+    """A task that is ready to be called in one peer."""
+
+    def __init__(self, peer: str, task: Task) -> None:
+        inputs = load_file(task.inputs)
+        weights = {name: renewed(weight) for name, weight in load_file(task.weights).items()}
+        self.inputs = [renewed(tensor) for tensor in inputs.values()]
+        self.compiled = RUNTIMES[peer](Workload(task, weights, list(inputs)), self.inputs)
+        for _ in range(WARM_UP_CALLS):
+            self.call()
+
+    def call(self) -> tuple[Any, float]:
+        """Runs the workload once, and returns its result and the seconds that it took."""
+        tensors = [renewed(tensor) for tensor in self.inputs]
+        inputs = [tensor.numpy() for tensor in tensors] if self.compiled.takes_numpy else tensors
+        with torch.inference_mode():
+            start = time.perf_counter()
+            output = self.compiled.run(*inputs)
+            return output, time.perf_counter() - start
+
+    def save(self, path: str) -> None:
+        save_file({"output": torch.as_tensor(self.call()[0]).contiguous()}, path)
+
+    def time(self, seconds: float) -> list[float]:
+        # Not counted: it refills the caches after the other peers' turns.
+        self.call()
+        end = time.perf_counter() + seconds
+        times = [self.call()[1]]
+        while time.perf_counter() < end:
+            times.append(self.call()[1])
+        return times
+
+
+def serve(peer: str) -> None:
+    """Answers the requests on stdin until it closes."""
+    # Libraries print to stdout, so replies keep its descriptor and the rest goes to stderr.
+    replies = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
+    torch.set_grad_enabled(False)
+
+    runner: Runner | None = None
+    for line in sys.stdin:
+        request = json.loads(line)
+        reply: dict[str, object]
+        try:
+            match request.pop("do"), runner:
+                case "prepare", _:
+                    runner = Runner(peer, Task(**request))
+                    reply = {"Ok": runner.compiled.version}
+                case "save", Runner() as ready:
+                    ready.save(request["path"])
+                    reply = {"Ok": None}
+                case "time", Runner() as ready:
+                    reply = {"Ok": ready.time(request["seconds"])}
+                case _:
+                    reply = {"Err": "no task is prepared"}
+        except Exception as error:  # noqa: BLE001 - whatever a peer raises belongs in the report
+            reply = {"Err": f"{type(error).__name__}: {error}"[:500]}
+        print(json.dumps(reply), file=replies, flush=True)
+
+
+if __name__ == "__main__":
+    serve(sys.argv[1])

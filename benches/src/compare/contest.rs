@@ -1,0 +1,109 @@
+//! Runs one row in every peer: prepare, check the results, then take turns.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, anyhow};
+use fuel_benches::operands::write_task;
+use fuel_benches::protocol::{Request, Task};
+use fuel_benches::rows::{Expect, Row};
+use fuel_tensor::{Device, safetensors};
+use serde::de::DeserializeOwned;
+use tempfile::TempDir;
+
+use crate::Args;
+use crate::check::{self, Output};
+use crate::peers::Peer;
+use crate::process::Process;
+
+/// The seconds that each of a peer's calls took, or why it has no times.
+pub type Outcome = Result<Vec<f64>>;
+
+/// A peer and its process.
+pub struct Contestant {
+    pub peer: Peer,
+    /// Known once the peer has prepared a row.
+    pub version: Option<String>,
+    command: Result<Command>,
+    process: Option<Process>,
+}
+
+impl Contestant {
+    pub fn new(peer: Peer, command: Result<Command>) -> Self {
+        Self { peer, version: None, command, process: None }
+    }
+
+    /// A failure ends the process, so that the next row gets a sound one.
+    fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T> {
+        let command = self.command.as_mut().map_err(|error| anyhow!("{error:#}"))?;
+        let mut process = self.process.take().map_or_else(|| Process::start(command), Ok)?;
+        let answer = process.ask(request)?;
+        self.process = Some(process);
+        Ok(answer)
+    }
+
+    fn output(&mut self, folder: &Path) -> Result<Output> {
+        let path = folder.join(format!("{}.safetensors", self.peer.title()));
+        self.ask::<()>(&Request::Save { path: path.clone() })?;
+        let tensors = safetensors::load(path, &Device::cpu())?;
+        let output = tensors.get("output").context("it saved no output")?;
+        Ok(Output { shape: output.dims().to_vec(), values: output.flatten_all()?.to_vec1()? })
+    }
+}
+
+/// One outcome for each contestant.
+pub fn run(row: &Row, contestants: &mut [Contestant], args: &Args) -> Result<Vec<Outcome>> {
+    let folder = TempDir::new()?;
+    let task = write_task(row, &args.model, folder.path())?;
+
+    let mut outcomes: Vec<Outcome> = contestants.iter().map(|_| Ok(Vec::new())).collect();
+    let mut reference = None;
+    // Fuel goes last, so that it is judged by a peer and never judges one.
+    for index in (1..contestants.len()).chain([0]) {
+        let contestant = &mut contestants[index];
+        eprintln!("{row}: preparing {}", contestant.peer.title());
+        if let Err(error) = qualify(contestant, row, &task, folder.path(), &mut reference) {
+            eprintln!("{row}: {} failed: {error:#}", contestant.peer.title());
+            outcomes[index] = Err(error);
+        }
+    }
+
+    eprintln!("{row}: timing");
+    let turn = Request::Time { seconds: f64::from(args.turn_ms) / 1e3 };
+    for round in 0..args.rounds.get() {
+        // A different peer starts each round, in case the machine's speed has a rhythm.
+        for place in 0..contestants.len() {
+            let index = (place + round) % contestants.len();
+            let Ok(times) = &mut outcomes[index] else { continue };
+            match contestants[index].ask::<Vec<f64>>(&turn) {
+                Ok(more) => times.extend(more),
+                Err(error) => outcomes[index] = Err(error),
+            }
+        }
+    }
+    Ok(outcomes)
+}
+
+/// Prepares a contestant and checks its result. The first with a result becomes the reference.
+fn qualify(
+    contestant: &mut Contestant,
+    row: &Row,
+    task: &Task,
+    folder: &Path,
+    reference: &mut Option<(Peer, Output)>,
+) -> Result<()> {
+    contestant.version = Some(contestant.ask(&Request::Prepare(task.clone()))?);
+    let output = contestant.output(folder)?;
+    match (row.workload.expect, &reference) {
+        (Expect::FreshNormals, _) => {
+            check::fresh_normals(&output, &contestant.output(folder)?, row.sizes[0])
+        }
+        (Expect::SameValues, Some((peer, expected))) => check::same_values(&output, expected)
+            .with_context(|| format!("it disagrees with {}", peer.title())),
+        (Expect::SameValues, None) => {
+            check::finite(&output)?;
+            *reference = Some((contestant.peer, output));
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Times the same work in Fuel and its peers, and prints a Markdown table.
+
+mod check;
+mod contest;
+mod peers;
+mod process;
+mod report;
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Parser, ValueEnum};
+use fuel_benches::rows::{Row, WORKLOADS};
+use fuel_examples::embedder::DEFAULT_MODEL;
+use fuel_tensor::Device;
+
+use contest::Contestant;
+use peers::Peer;
+
+/// Times the same work in Fuel and its peers on the CPU, and prints a Markdown table.
+///
+/// The peers take turns, and their results are compared. The exit status is 1 if any of them
+/// fails or disagrees.
+#[derive(Parser)]
+#[command(after_help = list_workloads())]
+struct Args {
+    /// Workloads to time, at their default sizes or at one given: `softmax,matmul:64x32x16`
+    /// [default: all]
+    #[arg(long, value_delimiter = ',')]
+    rows: Vec<String>,
+
+    /// Peers to time beside Fuel; `fuel` alone times none [default: all]
+    #[arg(long, value_delimiter = ',')]
+    peers: Vec<Peer>,
+
+    /// Turns that each peer gets at each row
+    #[arg(long, default_value = "7")]
+    rounds: NonZeroUsize,
+
+    /// Length of a turn, in milliseconds
+    #[arg(long, default_value_t = 300)]
+    turn_ms: u32,
+
+    /// Threads for every peer [default: one for each processor]
+    #[arg(long)]
+    threads: Option<NonZeroUsize>,
+
+    /// The model of the `bert` rows: a hub name or a folder
+    #[arg(long, default_value = DEFAULT_MODEL)]
+    model: String,
+
+    /// An interpreter that has the Python peers [default: install them in
+    /// benches/peers/python/.venv]
+    #[arg(long, env = "FUEL_BENCH_PYTHON")]
+    python: Option<PathBuf>,
+
+    /// Be Fuel's process in a comparison
+    #[arg(long, hide = true)]
+    worker: bool,
+}
+
+fn list_workloads() -> String {
+    let lines = WORKLOADS.iter().map(|w| format!("\n  {}:<{}>", w.name, w.axes.join(">x<")));
+    format!("Workloads:{}", lines.collect::<String>())
+}
+
+fn main() -> ExitCode {
+    run(Args::parse()).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run(args: Args) -> Result<ExitCode> {
+    if args.worker {
+        return fuel_benches::worker::serve(&Device::cpu()).map(|()| ExitCode::SUCCESS);
+    }
+    if cfg!(debug_assertions) {
+        eprintln!("warning: this is a debug build of Fuel; pass --release to cargo");
+    }
+    let mut rows = if args.rows.is_empty() { Row::all() } else { Vec::new() };
+    for choice in &args.rows {
+        rows.extend(Row::select(choice)?);
+    }
+    let threads = args.threads.map_or_else(std::thread::available_parallelism, Ok)?.get();
+
+    let is_chosen =
+        |peer: &&Peer| **peer == Peer::Fuel || args.peers.is_empty() || args.peers.contains(peer);
+    let mut installer = peers::Installer::new(args.python.clone(), threads);
+    let mut contestants: Vec<Contestant> = Peer::value_variants()
+        .iter()
+        .filter(is_chosen)
+        .map(|&peer| Contestant::new(peer, installer.command(peer)))
+        .collect();
+
+    let mut results = Vec::new();
+    for row in rows {
+        let outcomes = contest::run(&row, &mut contestants, &args)
+            .with_context(|| format!("cannot set up {row}"))?;
+        results.push((row, outcomes));
+    }
+    report::write(&mut std::io::stdout(), &contestants, &results, threads, &args)?;
+    let all_ran = results.iter().flat_map(|(_, outcomes)| outcomes).all(Result::is_ok);
+    Ok(if all_ran { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

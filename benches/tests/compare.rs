@@ -1,0 +1,69 @@
+//! The comparison command, without the peers that have to be installed.
+
+use std::process::Command;
+
+use fuel_benches::rows::WORKLOADS;
+
+const TINY_BERT: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/tests/fixtures/tiny-bert");
+
+/// The exit code, stdout and stderr of a brief comparison.
+fn compare(args: &[&str]) -> (Option<i32>, String, String) {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_compare"));
+    command.args(["--rounds", "2", "--turn-ms", "1", "--model", TINY_BERT]).args(args);
+    let output = command.output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    (output.status.code(), text(output.stdout), text(output.stderr))
+}
+
+#[test]
+fn every_workload_runs_in_fuel() {
+    let rows: Vec<String> = WORKLOADS
+        .iter()
+        .map(|workload| {
+            // Unequal sizes, so that an operand with its axes swapped does not fit.
+            let sizes: Vec<_> =
+                (0..workload.axes.len()).map(|axis| (9 - axis).to_string()).collect();
+            format!("{}:{}", workload.name, sizes.join("x"))
+        })
+        .collect();
+    let (code, table, stderr) = compare(&["--peers", "fuel", "--rows", &rows.join(",")]);
+    assert_eq!(code, Some(0), "{stderr}");
+    for row in rows {
+        let line = table.lines().find(|line| line.starts_with(&format!("| `{row}` |")));
+        assert!(line.is_some_and(|line| line.ends_with("s | – |")), "{row} has no time:\n{table}");
+    }
+}
+
+#[test]
+fn peer_that_cannot_start_is_reported() {
+    let (code, table, _) =
+        compare(&["--peers", "pytorch", "--python", "./absent", "--rows", "softmax:2x3"]);
+    assert_eq!(code, Some(1));
+    assert!(table.contains("s | failed | – |"), "{table}");
+    assert!(
+        table.contains("**PyTorch failed** at `softmax:2x3`: cannot start ./absent"),
+        "{table}"
+    );
+}
+
+#[test]
+fn failure_at_one_row_leaves_the_next() {
+    let (code, table, _) = compare(&["--peers", "fuel", "--rows", "bert:1x999,bert:1x4"]);
+    assert_eq!(code, Some(1));
+    assert!(table.contains("| `bert:1x999` | failed |"), "{table}");
+    assert!(table.contains("| `bert:1x4` |") && !table.contains("`bert:1x4` | failed"), "{table}");
+}
+
+#[test]
+fn wrong_row_is_explained() {
+    for (row, expected) in [
+        ("matmull", "choose from bert, matmul"),
+        ("matmul:4x4", "matmul:<m>x<k>x<n>"),
+        ("softmax:0x4", "above zero"),
+    ] {
+        let (code, _, stderr) = compare(&["--peers", "fuel", "--rows", row]);
+        assert_eq!(code, Some(1));
+        assert!(stderr.contains(expected), "{stderr}");
+    }
+}
