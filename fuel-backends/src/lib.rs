@@ -6,3 +6,5 @@ mod cpu;
 pub mod discovery;
 
 pub use cpu::{CpuBackend, SimdLevel};
+#[cfg(feature = "wgpu")]
+pub use fuel_wgpu as wgpu;

@@ -3,6 +3,8 @@
 //! Implement [`DynBackendDevice`], pass it to [`Device::custom`](crate::Device::custom), and check
 //! it with [`conformance::run`].
 
+#[cfg(feature = "wgpu")]
+pub use fuel_backends::wgpu;
 pub use fuel_backends::{CpuBackend, SimdLevel};
 pub use fuel_core::{Scalar, View, backend::*, kernel::*, philox, reference};
 

@@ -10,7 +10,6 @@ use fuel_core::{Error, Result, backend::DynBackendDevice};
 use super::{Found, Gpu};
 
 const NO_CUDA: &str = "this build of Fuel has no CUDA backend";
-const NO_WGPU: &str = "this build of Fuel has no wgpu backend";
 
 pub(super) fn probe_cuda() -> Found {
     Err(NO_CUDA.into())
@@ -20,10 +19,56 @@ pub(super) fn open_cuda(_: &Gpu) -> Result<Arc<dyn DynBackendDevice>> {
     Err(Error::Device(NO_CUDA.into()))
 }
 
+#[cfg(feature = "wgpu")]
+pub(super) fn probe_wgpu() -> Found {
+    use fuel_wgpu::{Adapter, Backend, Capabilities, DeviceType};
+
+    use super::{GpuApi, GpuKind};
+
+    let gpus = Adapter::all(Capabilities::default()).into_iter().map(|adapter| {
+        let info = adapter.info();
+        Gpu {
+            description: adapter.describe(),
+            api: match info.backend {
+                Backend::Metal => GpuApi::Metal,
+                Backend::Dx12 => GpuApi::DirectX12,
+                _ => GpuApi::Vulkan,
+            },
+            kind: match info.device_type {
+                DeviceType::DiscreteGpu => GpuKind::Discrete,
+                DeviceType::Cpu => GpuKind::Software,
+                _ => GpuKind::Integrated,
+            },
+            vendor_id: info.vendor,
+            pci_address: adapter.pci_address(),
+        }
+    });
+    let gpus: Vec<_> = gpus.collect();
+    if gpus.is_empty() {
+        return Err("there is no wgpu adapter: install a Vulkan, Metal or DirectX 12 driver".into());
+    }
+    Ok(gpus)
+}
+
+#[cfg(feature = "wgpu")]
+pub(super) fn open_wgpu(gpu: &Gpu) -> Result<Arc<dyn DynBackendDevice>> {
+    use fuel_wgpu::{Adapter, Capabilities, WgpuBackend};
+
+    let mut adapters = Adapter::all(Capabilities::default()).into_iter();
+    let adapter = adapters.find(|adapter| adapter.describe().location == gpu.location());
+    let adapter = adapter.ok_or_else(|| Error::Device("wgpu has no such adapter".into()))?;
+    Ok(Arc::new(WgpuBackend::new(&adapter)?))
+}
+
+#[cfg(not(feature = "wgpu"))]
+const NO_WGPU: &str = "this build of Fuel lacks the `wgpu` feature";
+
+#[cfg(not(feature = "wgpu"))]
 pub(super) fn probe_wgpu() -> Found {
     Err(NO_WGPU.into())
 }
 
+#[cfg(not(feature = "wgpu"))]
 pub(super) fn open_wgpu(_: &Gpu) -> Result<Arc<dyn DynBackendDevice>> {
     Err(Error::Device(NO_WGPU.into()))
 }

@@ -1,0 +1,195 @@
+//! Attention with an online softmax: a workgroup takes a tile of queries through the keys a block
+//! at a time, and rescales its sums whenever a row's greatest score grows. No score leaves it.
+
+use std::array;
+
+use fuel_core::{
+    Error, Result,
+    kernel::{AttentionDims, BinaryOp, UnaryOp},
+};
+
+use super::product::{DEPTH, Factor, Grid, Matrix, Panel, Sums};
+use crate::{
+    access::Walk,
+    arguments::{Arguments, Word},
+    body::Body,
+    code::{Code, Quad, Shared, Value, Variable},
+    plan::{Job, Planner, within_limit},
+    variant::Emit,
+};
+
+/// The threads that share four queries. Each scores four keys of a block.
+const TEAM: u32 = 8;
+const KEYS: u32 = 4 * TEAM;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Attention {
+    queries: Factor,
+    keys: Factor,
+    values: Factor,
+    score: Body,
+    body: Body,
+    /// Tiles of the result. If a row of it takes several, each computes the scores.
+    grid: Grid,
+    m: Word,
+    n: Word,
+    depth: Word,
+}
+
+pub(super) fn plan(planner: &mut Planner, job: &Job<'_>) -> Result<()> {
+    let [queries, keys, values] = [0, 1, 2].map(|input| &job.inputs[input]);
+    let AttentionDims { scores, output } =
+        AttentionDims::of(queries.view.dims(), keys.view.dims(), values.view.dims())
+            .ok_or_else(|| Error::Argument("attention's operands do not fit together".into()))?;
+    // These are the largest tiles that fit in 16 KiB of workgroup memory.
+    let (most_rows, most_columns) =
+        if queries.dtype.size_in_bytes() == 8 { (32, 64) } else { (64, 128) };
+    let rows = if scores.m <= 16 { 16 } else { most_rows };
+    let columns = output.n.next_power_of_two().clamp(KEYS as usize, most_columns) as u32;
+    let mut arguments = Arguments::new();
+    let (grid, groups) = Grid::new(&mut arguments, output, [rows, columns]);
+    let attention = Attention {
+        queries: Matrix::rows(queries).bind(&mut arguments),
+        keys: Matrix::columns(keys).bind(&mut arguments),
+        values: Matrix::columns(values).bind(&mut arguments),
+        // Vector loads of a mask would tie the variant to the number of keys.
+        score: arguments.score(job, Walk { run: scores.n, lanes: 1 }),
+        body: arguments.body(job, Walk::widest(output.n)),
+        grid,
+        m: arguments.word(scores.m),
+        n: arguments.word(scores.n),
+        depth: arguments.word(scores.k),
+    };
+    if attention.score.counts_positions() {
+        within_limit(scores.count())?;
+    }
+    planner.dispatch(attention, arguments, groups);
+    Ok(())
+}
+
+impl Emit for Attention {
+    fn threads(&self) -> u32 {
+        self.grid.tile[0] / 4 * TEAM
+    }
+
+    fn emit<'c>(&'c self, code: &'c Code<'c>) {
+        let ([rows, columns], threads) = (self.grid.tile, self.threads());
+        let [batch, first_row, first_column] = self.grid.origin(code);
+        let [queries, keys, values] =
+            [&self.queries, &self.keys, &self.values].map(|it| it.open(batch));
+        let (dtype, team, member) = (queries.dtype(), code.thread() / TEAM, code.thread() % TEAM);
+        let own_row = first_row + team * 4;
+
+        // Queries and keys, the teams' exchanges, and values use the same memory in turn.
+        let memory = code.shared_quads(dtype, Panel::quads(columns.max(rows + KEYS)));
+        let panel = |of: &Factor, offset, lines| Panel {
+            memory,
+            offset,
+            lines,
+            along_depth: of.along_depth,
+        };
+        let query_panel = panel(&self.queries, 0, rows);
+        let key_panel = panel(&self.keys, Panel::quads(rows), KEYS);
+        let value_panel = panel(&self.values, 0, columns);
+        let weights = code.shared_quads(dtype, rows * KEYS / 4);
+        let weights = Panel { memory: weights, offset: 0, lines: rows, along_depth: true };
+
+        let (zero, lowest) = (code.zero(dtype), code.float(f64::NEG_INFINITY, dtype));
+        let [greatest, totals] = [lowest, zero].map(|start| [start; 4].map(Value::variable));
+        let sums = Sums::new(code, dtype, 4, columns / TEAM);
+        code.stride(0, self.n, KEYS, |first_key| {
+            let scores = Sums::new(code, dtype, 4, 4);
+            code.stride(0, self.depth, DEPTH, |depth| {
+                query_panel.fetch(queries, first_row, depth, threads).stage();
+                key_panel.fetch(keys, first_key, depth, threads).stage();
+                code.barrier();
+                code.repeat(DEPTH / 4, |deep| {
+                    scores.add(
+                        &query_panel.lines_at(team, 1, deep),
+                        &key_panel.lines_at(member, 1, deep),
+                    );
+                });
+                code.barrier();
+            });
+            let scores = self.scores(&scores, batch, own_row, first_key + member * 4);
+
+            let own = array::from_fn(|row| {
+                scores[row].into_iter().fold(greatest[row].get(), |a, b| a.binary(BinaryOp::Max, b))
+            });
+            let new_greatest = across_team(memory, own, BinaryOp::Max);
+            for (row, sums) in sums.all.chunks(sums.columns).enumerate() {
+                // While a row is all −∞ its weights are 0, and if it stays so it ends as 0 / 0.
+                let shift = new_greatest[row].equals(lowest).select(zero, new_greatest[row]);
+                let weigh = |score: Value<'c>| (score - shift).unary(UnaryOp::Exp);
+                let (scale, line) = (weigh(greatest[row].get()), scores[row].map(weigh));
+                greatest[row].set(new_greatest[row]);
+                totals[row]
+                    .set(totals[row].get() * scale + (line[0] + line[1] + line[2] + line[3]));
+                sums.iter().for_each(|sum| sum.set(sum.get() * scale));
+                weights.set_line(team, member, code.index(row as u32), line);
+            }
+
+            code.stride(0, KEYS, DEPTH, |key| {
+                value_panel.fetch(values, first_column, first_key + key, threads).stage();
+                code.barrier();
+                code.repeat(DEPTH / 4, |deep| {
+                    let columns = value_panel.lines_at(member, columns / KEYS, deep);
+                    sums.add(&weights.lines_at(team, 1, key / 4 + deep), &columns);
+                });
+                code.barrier();
+            });
+        });
+
+        let totals = across_team(memory, totals.map(Variable::get), BinaryOp::Add);
+        for (sums, total) in sums.all.chunks(sums.columns).zip(totals) {
+            sums.iter().for_each(|sum| sum.set(sum.get() / total));
+        }
+        Variable::take_turns(&sums.all, sums.columns, |row, sums| {
+            code.when((own_row + row).below(self.m), || {
+                let run = self.body.run(batch * self.m + own_row + row);
+                Variable::take_turns(sums, 4, |turn, sums| {
+                    run.finish_quad(first_column + member * 4 + turn * KEYS, sums);
+                });
+            });
+        });
+    }
+}
+
+impl Attention {
+    /// The scores of a square of products, with −∞ past the queries and the keys.
+    fn scores<'c>(
+        &'c self,
+        products: &Sums<'c>,
+        batch: Value<'c>,
+        first_row: Value<'c>,
+        first_key: Value<'c>,
+    ) -> [Quad<'c>; 4] {
+        let code = batch.code;
+        array::from_fn(|line| {
+            let row = first_row + line as u32;
+            let run = self.score.run(batch * self.m + row.min(code.index(self.m) - 1));
+            array::from_fn(|lane| {
+                let (key, product) = (first_key + lane as u32, products.all[line * 4 + lane].get());
+                let score = code.float(f64::NEG_INFINITY, product.dtype).variable();
+                code.when(row.below(self.m) & key.below(self.n), || {
+                    score.set(run.finish(key, &[product])[0]);
+                });
+                score.get()
+            })
+        })
+    }
+}
+
+/// Each lane of `own`, reduced over the thread's team. The whole workgroup must call it.
+fn across_team<'c>(memory: Shared<'c>, own: Quad<'c>, op: BinaryOp) -> Quad<'c> {
+    let code = own[0].code;
+    let first = code.thread() / TEAM * TEAM;
+    memory.set_quad(code.thread(), own);
+    code.barrier();
+    let all = (1..TEAM).fold(memory.get_quad(first), |all, member| {
+        let other = memory.get_quad(first + member);
+        array::from_fn(|lane| all[lane].binary(op, other[lane]))
+    });
+    code.barrier();
+    all
+}

@@ -1,0 +1,69 @@
+//! The algorithms. Each file plans one, which picks its classes and lists its arguments, and then
+//! emits it.
+
+mod attention;
+mod gather;
+mod map;
+mod product;
+mod reduce;
+mod rows;
+mod scan;
+mod scatter;
+mod sort;
+mod window;
+
+use fuel_core::{
+    Error, Result,
+    kernel::{Family, Geometry},
+};
+
+pub(crate) use attention::Attention;
+pub(crate) use map::Map;
+pub(crate) use product::{Thin, Tiled};
+pub(crate) use rows::Rows;
+pub(crate) use scan::Scan;
+pub(crate) use scatter::Scatter;
+pub(crate) use sort::Sort;
+
+use crate::{
+    arguments::Word,
+    code::{Code, Value},
+    plan::{Job, Planner},
+};
+
+/// The size of a workgroup, where the algorithm does not call for another.
+const THREADS: u32 = 256;
+
+pub(crate) fn plan(planner: &mut Planner, job: &Job<'_>) -> Result<()> {
+    match (&job.kernel.family, job.geometry) {
+        (Family::Map, _) => map::plan(planner, job),
+        (Family::Rows, &Geometry::Along(axis)) => rows::plan(planner, job, axis),
+        (Family::Matmul, _) => product::plan_matmul(planner, job),
+        (Family::Attention { .. }, _) => attention::plan(planner, job)?,
+        (&Family::Conv { transposed }, Geometry::Window(window)) => {
+            product::plan_conv(planner, job, window, transposed)?
+        }
+        (&Family::Pool(op), Geometry::Window(window)) => map::plan_pool(planner, job, op, window)?,
+        (Family::Gather, &Geometry::Indexed(axis)) => map::plan_gather(planner, job, axis),
+        (&Family::Scatter(op), &Geometry::Indexed(axis)) => scatter::plan(planner, job, op, axis),
+        (&Family::Scan(op), &Geometry::Along(axis)) => {
+            scan::plan(planner, op, &job.inputs[0], &job.outputs[0], axis)
+        }
+        (&Family::Sort { descending }, &Geometry::Along(axis)) => {
+            sort::plan(planner, &job.inputs[0], &job.outputs[0], axis, descending)
+        }
+        _ => return Err(Error::Argument("the launch does not fit its kernel".into())),
+    }
+    Ok(())
+}
+
+/// The workgroups that give each of `count` items a thread.
+fn groups_for(count: usize) -> usize {
+    count.div_ceil(THREADS as usize)
+}
+
+/// Runs `body` in each of the grid's first `count` threads, on the thread's number.
+fn for_each_thread<'c>(code: &'c Code<'c>, count: Word, body: impl FnOnce(Value<'c>)) {
+    let number = code.group() * THREADS + code.thread();
+    code.when(number.below(count), || body(number));
+}

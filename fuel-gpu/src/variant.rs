@@ -1,0 +1,92 @@
+//! The key of a compiled program.
+
+use smallvec::SmallVec;
+
+use crate::{
+    code::Code,
+    dialect::{Dialect, Port, Program},
+    kernels::{Attention, Map, Rows, Scan, Scatter, Sort, Thin, Tiled},
+};
+
+/// An algorithm with its classes chosen: all that a program's source depends on.
+pub(crate) trait Emit {
+    /// The threads in a workgroup.
+    fn threads(&self) -> u32;
+
+    fn emit<'c>(&'c self, code: &'c Code<'c>);
+}
+
+macro_rules! algorithms {
+    ($($name:ident $label:literal),*) => {
+        #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+        pub(crate) enum Algorithm {
+            $($name($name),)*
+        }
+
+        $(impl From<$name> for Algorithm {
+            fn from(algorithm: $name) -> Self {
+                Self::$name(algorithm)
+            }
+        })*
+
+        impl Algorithm {
+            fn parts(&self) -> (&'static str, &dyn Emit) {
+                match self {
+                    $(Self::$name(algorithm) => ($label, algorithm),)*
+                }
+            }
+        }
+    };
+}
+
+algorithms!(
+    Map "map", Rows "rows", Tiled "tiled_product", Thin "thin_product", Attention "attention",
+    Scatter "scatter", Scan "scan", Sort "sort"
+);
+
+/// One program. It holds a kernel's steps and the classes of its sizes and layouts, and no size,
+/// stride, offset or scalar.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Variant {
+    pub(crate) algorithm: Algorithm,
+    pub(crate) ports: SmallVec<[Port; 8]>,
+    pub(crate) words: usize,
+    pub(crate) can_fault: bool,
+}
+
+impl Variant {
+    /// The algorithm's name, for profilers and errors.
+    pub fn name(&self) -> &'static str {
+        self.algorithm.parts().0
+    }
+
+    /// The threads in a workgroup.
+    pub fn threads(&self) -> u32 {
+        self.algorithm.parts().1.threads()
+    }
+
+    /// The buffers that it takes.
+    pub fn ports(&self) -> &[Port] {
+        &self.ports
+    }
+
+    /// Whether it also takes a fault flag.
+    pub fn can_fault(&self) -> bool {
+        self.can_fault
+    }
+
+    /// Writes the program.
+    pub fn source(&self, dialect: &dyn Dialect) -> String {
+        let code = Code::new(dialect, &self.ports);
+        self.algorithm.parts().1.emit(&code);
+        dialect.program(&Program {
+            ports: &self.ports,
+            words: self.words,
+            threads: self.threads(),
+            shared: code.shared.take(),
+            shuffles: code.shuffles.get(),
+            can_fault: self.can_fault,
+            statements: code.statements.take(),
+        })
+    }
+}

@@ -1,0 +1,139 @@
+//! The bounded cache of compiled programs.
+
+use std::{
+    num::NonZeroU64,
+    path::PathBuf,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
+
+use fuel_core::{Error, Result};
+use fuel_gpu::{FAULT_WORDS, Variant};
+use hashlink::LruCache;
+use rustc_hash::FxBuildHasher;
+use smallvec::SmallVec;
+use wgpu::{BufferBindingType, ErrorFilter};
+
+use crate::{
+    context::Context,
+    lock,
+    wgsl::{FIRST_PORT_BINDING, FLAG_BINDING, WORDS_BINDING, Wgsl},
+};
+
+const MAX_PIPELINES: usize = 1024;
+
+/// The environment variable that names a folder to write each program's source to.
+const DUMP_VARIABLE: &str = "FUEL_WGSL_DIR";
+
+/// A program, and the number of bindings that each of its ports takes.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct Key {
+    pub variant: Variant,
+    pub pieces: SmallVec<[u32; 8]>,
+}
+
+pub(crate) struct Pipeline {
+    pub inner: wgpu::ComputePipeline,
+    pub layout: wgpu::BindGroupLayout,
+    pub can_fault: bool,
+    /// The bindings of its ports.
+    pub pieces: SmallVec<[u32; 8]>,
+}
+
+pub(crate) struct Pipelines {
+    cache: Mutex<LruCache<Key, Arc<Pipeline>, FxBuildHasher>>,
+    built: AtomicUsize,
+    piece_bytes: u64,
+    dump_folder: Option<PathBuf>,
+}
+
+impl Pipelines {
+    pub fn new(piece_bytes: u64) -> Self {
+        let cache = Mutex::new(LruCache::with_hasher(MAX_PIPELINES, FxBuildHasher));
+        let dump_folder = std::env::var_os(DUMP_VARIABLE).map(PathBuf::from);
+        Self { cache, built: AtomicUsize::new(0), piece_bytes, dump_folder }
+    }
+
+    pub fn built(&self) -> usize {
+        self.built.load(Relaxed)
+    }
+
+    /// No lock is held while compiling: two threads that miss together both do the work.
+    pub fn get(&self, context: &Context, key: Key) -> Result<Arc<Pipeline>> {
+        if let Some(pipeline) = lock(&self.cache).get(&key) {
+            return Ok(pipeline.clone());
+        }
+        let name = key.variant.name();
+        let _span = tracing::debug_span!("build a pipeline", name).entered();
+        let source =
+            key.variant.source(&Wgsl { pieces: &key.pieces, piece_bytes: self.piece_bytes });
+        if let Some(folder) = &self.dump_folder {
+            let hash = std::hash::BuildHasher::hash_one(&FxBuildHasher, &source);
+            let path = folder.join(format!("{name}-{hash:016x}.wgsl"));
+            std::fs::write(&path, &source).map_err(|error| Error::from(error).with_path(path))?;
+        }
+        let kinds = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
+        let built = context.attempt(&kinds, || build(&context.device, &key, source));
+        context.check()?;
+        let refuse = |error| Error::Device(format!("cannot compile a {name} program: {error}"));
+        let pipeline = Arc::new(built.map_err(refuse)?);
+        self.built.fetch_add(1, Relaxed);
+        lock(&self.cache).insert(key, pipeline.clone());
+        Ok(pipeline)
+    }
+}
+
+fn build(device: &wgpu::Device, Key { variant, pieces }: &Key, source: String) -> Pipeline {
+    let entry = |binding, ty, has_dynamic_offset, size| wgpu::BindGroupLayoutEntry {
+        binding,
+        visibility: wgpu::ShaderStages::COMPUTE,
+        ty: wgpu::BindingType::Buffer {
+            ty,
+            has_dynamic_offset,
+            min_binding_size: NonZeroU64::new(size),
+        },
+        count: None,
+    };
+    let storage = |written: bool| BufferBindingType::Storage { read_only: !written };
+    let mut entries = vec![entry(WORDS_BINDING, BufferBindingType::Uniform, true, 0)];
+    if variant.can_fault() {
+        entries.push(entry(FLAG_BINDING, storage(true), true, 4 * FAULT_WORDS as u64));
+    }
+    let ports = variant.ports().iter().zip(pieces);
+    let bindings = ports.flat_map(|(port, &pieces)| (0..pieces).map(|_| storage(port.written)));
+    entries.extend((FIRST_PORT_BINDING..).zip(bindings).map(|(at, ty)| entry(at, ty, false, 0)));
+
+    let label = Some(variant.name());
+    let layout = device
+        .create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
+    let module =
+        wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(source.into()) };
+    // The checks would clamp every index into a tile, and keep loops from being unrolled.
+    let checks = wgpu::ShaderRuntimeChecks {
+        bounds_checks: false,
+        force_loop_bounding: false,
+        ..wgpu::ShaderRuntimeChecks::checked()
+    };
+    // SAFETY: the generator's loops all end. Its programs stay inside views that `Launch::validate`
+    // has found to be inside their buffers, and check each index that comes from data.
+    #[expect(unsafe_code)]
+    let module = unsafe { device.create_shader_module_trusted(module, checks) };
+    let inner = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+        label,
+        layout: Some(&device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+            label,
+            bind_group_layouts: &[Some(&layout)],
+            immediate_size: 0,
+        })),
+        module: &module,
+        entry_point: None,
+        compilation_options: wgpu::PipelineCompilationOptions {
+            constants: &[],
+            zero_initialize_workgroup_memory: false,
+        },
+        cache: None,
+    });
+    Pipeline { inner, layout, can_fault: variant.can_fault(), pieces: pieces.clone() }
+}
