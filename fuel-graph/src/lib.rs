@@ -21,7 +21,7 @@ mod runtime;
 
 pub use counters::Counters;
 pub use node::{Input, Value};
-pub use random::RandomStream;
+pub use random::{DrawTape, RandomStream};
 pub use record::Recorder;
 pub use runtime::Runtime;
 

@@ -4,7 +4,10 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use fuel_core::{
     DType, Origin, Requirement, Scalar, Shape, View,
-    kernel::{Axis, BinaryOp, CompareOp, Distribution, ReduceOp, UnaryOp},
+    kernel::{
+        Axis, BinaryOp, CompareOp, Distribution, Family, Geometry, PoolOp, ReduceOp, ScanOp,
+        ScatterOp, UnaryOp,
+    },
 };
 use smallvec::SmallVec;
 
@@ -51,8 +54,8 @@ pub(crate) enum Op {
     Map(MapOp),
     Reduce(ReduceOp, Axis),
     Matmul,
-    /// Elements of input 0, at input 1's indices on this axis.
-    Gather(usize),
+    /// What this family's head makes of the inputs.
+    Head(Head, Geometry),
     /// Input 0, stored at this view of the `Cat` that reads it.
     Place(View),
     /// The buffer that its `Place` inputs fill.
@@ -75,6 +78,30 @@ pub(crate) enum MapOp {
     /// Input 0, failing where input 1 is 0 and not 1. It runs as a division, so that backends need
     /// no other way to fault.
     Require(Requirement),
+}
+
+/// The families that the planner need know nothing more of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Head {
+    Gather,
+    Scatter(ScatterOp),
+    Conv { transposed: bool },
+    Pool(PoolOp),
+    Scan(ScanOp),
+    Sort { descending: bool },
+}
+
+impl Head {
+    pub fn family(self) -> Family {
+        match self {
+            Self::Gather => Family::Gather,
+            Self::Scatter(op) => Family::Scatter(op),
+            Self::Conv { transposed } => Family::Conv { transposed },
+            Self::Pool(op) => Family::Pool(op),
+            Self::Scan(op) => Family::Scan(op),
+            Self::Sort { descending } => Family::Sort { descending },
+        }
+    }
 }
 
 pub(crate) enum State {
@@ -139,8 +166,8 @@ impl Value {
         viewed.flatten().unwrap_or_else(|| self.clone())
     }
 
-    /// Where the elements are in the [base](Self::base).
-    pub(crate) fn view(&self) -> View {
+    /// Where the elements are in the buffer that holds them.
+    pub fn view(&self) -> View {
         match self.op() {
             Op::View(view) => view.clone(),
             _ => self.shape().into(),

@@ -8,7 +8,7 @@ use std::{hash::Hash, sync::Arc};
 
 use fuel_core::{
     DType, Scalar, View,
-    kernel::{Axis, MatmulDims, ReduceOp},
+    kernel::{Axis, Geometry, MatmulDims, ReduceOp},
 };
 use rustc_hash::FxHashMap;
 
@@ -16,7 +16,7 @@ use crate::{
     Input, Value,
     counters::Storage,
     faults::{Doubts, Failure},
-    node::{MapOp, Op, State},
+    node::{Head, MapOp, Op, State},
 };
 
 /// Instructions in an order in which each comes after its arguments.
@@ -53,12 +53,13 @@ pub(crate) enum Code {
         n: Id,
         k: Id,
     },
-    Gather(usize),
+    /// Equal geometries have equal `Id`s.
+    Head(Head, Id),
     Place,
     Cat,
 }
 
-/// Stands for a view or an [`Axis`] by order of first appearance, so only equality shows.
+/// Stands for a view, a geometry or an [`Axis`] by order of first appearance, so only equality shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Id(pub u32);
 
@@ -154,6 +155,15 @@ struct Flattener {
     seen: FxHashMap<usize, u32>,
     view_ids: FxHashMap<View, Id>,
     axis_ids: FxHashMap<Axis, Id>,
+    geometry_ids: FxHashMap<Geometry, Id>,
+}
+
+fn id_of<T: Clone + Eq + Hash>(item: &T, ids: &mut FxHashMap<T, Id>) -> Id {
+    let next = Id(ids.len() as u32);
+    ids.get(item).copied().unwrap_or_else(|| {
+        ids.insert(item.clone(), next);
+        next
+    })
 }
 
 impl Flattener {
@@ -235,7 +245,7 @@ impl Flattener {
             Op::Constant(_) => Code::Map(MapOp::Cast),
             Op::Map(op) => Code::Map(*op),
             Op::Reduce(op, axis) => Code::Reduce(*op, self.axis_id(*axis)),
-            Op::Gather(axis) => Code::Gather(*axis),
+            Op::Head(head, geometry) => Code::Head(*head, id_of(geometry, &mut self.geometry_ids)),
             Op::Place(_) => Code::Place,
             Op::Cat => Code::Cat,
             Op::Matmul => {
@@ -248,12 +258,7 @@ impl Flattener {
                     argument(0).is_none_or(|base| self.program.instrs[base].code == Code::Input);
                 let base_count = dims(0).iter().product();
                 let reading = if stored { Reading::Other } else { self.reading(view, base_count) };
-                let next = Id(self.view_ids.len() as u32);
-                let id = self.view_ids.get(view).copied().unwrap_or_else(|| {
-                    self.view_ids.insert(view.clone(), next);
-                    next
-                });
-                Code::View { id, reading }
+                Code::View { id: id_of(view, &mut self.view_ids), reading }
             }
         }
     }

@@ -12,6 +12,7 @@
 //! Names and signatures follow candle, and values follow PyTorch. Start at [`Tensor`].
 
 pub mod backend;
+pub mod backprop;
 mod device;
 pub mod lazy;
 mod module;
@@ -21,6 +22,7 @@ pub mod op;
 pub mod safetensors;
 pub mod scalar;
 
+pub use backprop::{TensorId, Var, no_grad};
 pub use device::{Device, DeviceCapabilities, DeviceType};
 pub use fuel_core::{
     Context, D, DType, Error, Fault, FloatDType, IntDType, NdArray, Requirement, Result, Shape,

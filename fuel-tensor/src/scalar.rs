@@ -13,10 +13,24 @@ pub enum Operand<'a> {
     Scalar(Scalar),
 }
 
+impl Operand<'_> {
+    #[inline]
+    pub(crate) fn is_tracked(self) -> bool {
+        matches!(self, Self::Tensor(tensor) if tensor.is_tracked())
+    }
+}
+
 /// A `&Tensor`, or a number of any element type.
 pub trait TensorOrScalar {
     /// Which of the two this is.
     fn as_operand(&self) -> Operand<'_>;
+}
+
+impl TensorOrScalar for Operand<'_> {
+    #[inline]
+    fn as_operand(&self) -> Operand<'_> {
+        *self
+    }
 }
 
 impl TensorOrScalar for &Tensor {

@@ -47,7 +47,7 @@ impl<B> Operand<B> {
 }
 
 /// The sizes of a launch that its operands do not give.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Geometry {
     /// None: for map, matmul and attention.
     Flat,
@@ -91,7 +91,7 @@ impl Axis {
 }
 
 /// A sliding window. Each pair is `[height, width]`; one-dimensional ops have a height of 1.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Window {
     /// The number of taps.
     pub size: [usize; 2],

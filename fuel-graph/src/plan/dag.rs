@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::Read;
 use crate::{
-    node::MapOp,
+    node::{Head, MapOp},
     program::{Arg, Code, Program, Reading, Want},
 };
 
@@ -63,13 +63,20 @@ impl Vertex {
     }
 
     pub fn is_head(&self) -> bool {
-        matches!(self.code, Code::Matmul { .. } | Code::Gather(_))
+        matches!(self.code, Code::Matmul { .. } | Code::Head(..))
+    }
+
+    pub fn takes_epilogue(&self) -> bool {
+        match self.code {
+            Code::Head(head, _) => head.family().takes_epilogue(),
+            _ => self.is_head(),
+        }
     }
 
     pub fn can_fault(&self) -> bool {
         match self.code {
             Code::Map(MapOp::Binary(op)) => op.can_fault(self.dtype),
-            Code::Map(MapOp::Require(_)) | Code::Gather(_) => true,
+            Code::Map(MapOp::Require(_)) | Code::Head(Head::Gather | Head::Scatter(_), _) => true,
             _ => false,
         }
     }

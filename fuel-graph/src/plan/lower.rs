@@ -64,7 +64,7 @@ pub(super) fn task(
 fn head_family(dag: &Dag, head: usize, arguments: &mut Arguments) -> Family {
     let vertex = &dag.vertices[head];
     let mut family = match vertex.code {
-        Code::Gather(_) => Family::Gather,
+        Code::Head(head, _) => head.family(),
         _ if vertex.score.is_empty() => Family::Matmul,
         _ => Family::Attention { score: Vec::new() },
     };
@@ -144,7 +144,7 @@ impl<'a> Body<'a> {
                 }
                 Expr::Random(distribution, first)
             }
-            Code::Matmul { .. } | Code::Gather(_) | Code::Input | Code::View { .. } | Code::Cat => {
+            Code::Matmul { .. } | Code::Head(..) | Code::Input | Code::View { .. } | Code::Cat => {
                 Expr::Head
             }
         };

@@ -21,11 +21,8 @@ impl Recorder<'_> {
         let dtype = match op {
             ReduceOp::ArgMin | ReduceOp::ArgMax => DType::U32,
             ReduceOp::Min | ReduceOp::Max => input_dtype,
-            ReduceOp::Mean if input_dtype.is_int() => {
-                let problem = format!("expected a float dtype, got {input_dtype}");
-                return self.refuse(Error::DType(problem));
-            }
-            ReduceOp::Sum | ReduceOp::Mean | ReduceOp::Prod => arithmetic(input_dtype),
+            ReduceOp::Mean => self.expect_float(input_dtype).map(|()| input_dtype)?,
+            ReduceOp::Sum | ReduceOp::Prod => arithmetic(input_dtype),
         };
         let kept = |axis: &usize| !axes.contains(axis);
         let shape: Shape = (0..dims.len()).map(|at| if kept(&at) { dims[at] } else { 1 }).collect();
@@ -34,9 +31,8 @@ impl Recorder<'_> {
         if len <= 1 {
             return self.reduce_short_rows(op, value, len, dtype, shape);
         }
-        if op.gives_index() && len - 1 > u32::MAX as usize {
-            return self
-                .refuse(Error::Shape(format!("an axis of {len} is too long for u32 indices")));
+        if op.gives_index() {
+            self.check_indexable(len)?;
         }
         let span = reduced[0]..reduced[reduced.len() - 1] + 1;
         let spanned = Axis::of(dims, span);
@@ -108,27 +104,6 @@ impl Recorder<'_> {
         self.work(Op::Matmul, shape, dtype, smallvec![Input::Value(a), Input::Value(b)])
     }
 
-    /// For each of `indices`, the element of `source` at the same coordinates, but with the index
-    /// on `axis`. On the other axes `indices` may be shorter than `source`.
-    pub fn gather(self, source: &Value, indices: &Value, axis: usize) -> Result<Value> {
-        self.check_axis(source, axis)?;
-        if indices.dtype().is_float() {
-            let problem = format!("indices must be integers, got {}", indices.dtype());
-            return self.refuse(Error::DType(problem));
-        }
-        let (from, to) = (source.shape(), indices.shape());
-        let fits = |other: usize| other == axis || to.dims()[other] <= from.dims()[other];
-        if from.rank() != to.rank()
-            || !(0..from.rank()).all(fits)
-            || (from.elem_count() == 0 && to.elem_count() != 0)
-        {
-            let problem = format!("indices of shape {to} do not fit axis {axis} of {from}");
-            return self.refuse(Error::Shape(problem));
-        }
-        let inputs = smallvec![source.into(), indices.into()];
-        self.work(Op::Gather(axis), to.clone(), source.dtype(), inputs)
-    }
-
     /// `parts`, one after another along `axis`.
     pub fn cat(self, parts: &[&Value], axis: usize) -> Result<Value> {
         let Some(first) = parts.first() else {
@@ -164,7 +139,7 @@ impl Recorder<'_> {
         self.work(Op::Cat, shape, dtype, places)
     }
 
-    fn check_axis(self, value: &Value, axis: usize) -> Result<()> {
+    pub(super) fn check_axis(self, value: &Value, axis: usize) -> Result<()> {
         if axis >= value.shape().rank() {
             let problem = format!("axis {axis} is out of range for shape {}", value.shape());
             return self.refuse(Error::Shape(problem));

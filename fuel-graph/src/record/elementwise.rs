@@ -17,7 +17,7 @@ impl Recorder<'_> {
     pub fn unary(self, op: UnaryOp, value: &Value) -> Result<Value> {
         let dtype = value.dtype();
         if !op.takes(dtype) {
-            return self.refuse(Error::DType(format!("expected a float dtype, got {dtype}")));
+            self.expect_float(dtype)?;
         }
         self.map(MapOp::Unary(op), arithmetic(dtype), smallvec![value.into()])
     }

@@ -5,8 +5,10 @@
 pub(crate) mod budget;
 mod combine;
 mod elementwise;
+mod indexing;
 mod sources;
 mod views;
+mod windows;
 
 use std::sync::Arc;
 
@@ -55,6 +57,13 @@ impl<'a> Recorder<'a> {
             return self.refuse(Error::DType(format!("dtypes differ: {a} and {b}")));
         }
         Ok(arithmetic(a))
+    }
+
+    fn expect_float(self, dtype: DType) -> Result<()> {
+        if !dtype.is_float() {
+            return self.refuse(Error::DType(format!("expected a float dtype, got {dtype}")));
+        }
+        Ok(())
     }
 
     /// A node that only other nodes' evaluation deals with.

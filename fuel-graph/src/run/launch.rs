@@ -96,7 +96,7 @@ fn extent(task: &Task, bindings: &Bindings) -> (usize, Geometry) {
     match (task.axis.map(|id| bindings.axes[id.0 as usize]), lead.op()) {
         (Some(axis), _) if task.lead_per_row => (count * axis.len, Geometry::Along(axis)),
         (Some(axis), _) => (count, Geometry::Along(axis)),
-        (None, &Op::Gather(axis)) => (count, Geometry::Indexed(axis)),
+        (None, Op::Head(_, geometry)) => (count, geometry.clone()),
         (None, _) => (count, Geometry::Flat),
     }
 }

@@ -6,7 +6,7 @@
 mod host;
 mod launch;
 
-use std::sync::Arc;
+use std::{borrow::Borrow, sync::Arc};
 
 use fuel_core::{Error, Origin, Result, backend::HostData};
 
@@ -28,8 +28,8 @@ enum Job {
 impl Runtime {
     /// Computes `values`, which belong to this runtime, as one plan. Of a view it computes the
     /// base, and of a constant nothing.
-    pub fn eval<'a>(self: &Arc<Self>, values: impl IntoIterator<Item = &'a Value>) -> Result<()> {
-        let bases = values.into_iter().map(Value::base);
+    pub fn eval(self: &Arc<Self>, values: impl IntoIterator<Item: Borrow<Value>>) -> Result<()> {
+        let bases = values.into_iter().map(|value| value.borrow().base());
         let bases: Vec<Value> =
             bases.filter(|base| !matches!(base.op(), Op::Constant(_))).collect();
         if bases.iter().any(Value::is_pending) {

@@ -52,7 +52,7 @@ impl Tensor {
         let call = Call::to("pad_with_same");
         let axis = call.axis(self, dim)?;
         if left == 0 && right == 0 {
-            return Ok(self.clone());
+            return Ok(self.unchanged());
         }
         let Some(last) = self.dims()[axis].checked_sub(1) else {
             let problem = format!("axis {axis} of {} has no entry to repeat", self.shape());
@@ -88,7 +88,7 @@ impl Tensor {
     #[track_caller]
     pub fn flip(&self, dims: &[usize]) -> Result<Self> {
         let call = Call::to("flip");
-        call.axes(self, dims)?.into_iter().try_fold(self.clone(), |x, axis| {
+        call.axes(self, dims)?.into_iter().try_fold(self.unchanged(), |x, axis| {
             call.index_select(&x, &call.countdown(x.dims()[axis], x.device())?, axis)
         })
     }

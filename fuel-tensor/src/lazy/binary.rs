@@ -107,6 +107,15 @@ impl Call {
         min: impl TensorOrScalar,
         max: impl TensorOrScalar,
     ) -> Result<Tensor> {
-        self.binary(BinaryOp::Min, &self.binary(BinaryOp::Max, x, min)?, max)
+        let (min, max) = (min.as_operand(), max.as_operand());
+        let raised = self.binary(BinaryOp::Max, x, min)?;
+        let y = self.binary(BinaryOp::Min, &raised, max)?;
+        if !y.is_tracked() {
+            return Ok(y);
+        }
+        // An element on a bound keeps its whole gradient, where `maximum` would share it.
+        let raised = self.select(&self.compare(CmpOp::Ge, x, min)?, x, min)?;
+        let twin = self.select(&self.compare(CmpOp::Le, &raised, max)?, &raised, max)?;
+        Ok(y.with_gradient_of(&twin))
     }
 }

@@ -32,12 +32,12 @@ impl Tensor {
     /// The values in a buffer of their own, so that a small view keeps no large tensor alive.
     #[track_caller]
     pub fn copy(&self) -> Result<Self> {
-        Self::record("copy", &self.device, |graph| graph.copy(&self.value))
+        Call::to("copy").copy(self)
     }
 
     /// [`copy`](Self::copy), which is always contiguous.
     #[track_caller]
     pub fn force_contiguous(&self) -> Result<Self> {
-        Self::record("force_contiguous", &self.device, |graph| graph.copy(&self.value))
+        Call::to("force_contiguous").copy(self)
     }
 }

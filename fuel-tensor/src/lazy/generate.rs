@@ -94,7 +94,7 @@ impl Tensor {
 }
 
 impl Call {
-    pub(super) fn constant_like(self, x: &Tensor, value: i64, shape: Shape) -> Result<Tensor> {
+    pub(crate) fn constant_like(self, x: &Tensor, value: i64, shape: Shape) -> Result<Tensor> {
         self.constant(Scalar::Int(value), x.dtype(), shape, x.device())
     }
 

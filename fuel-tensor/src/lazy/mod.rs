@@ -1,7 +1,7 @@
 //! The lazy [`Tensor`], with a file for each family of ops.
 //!
 //! An op starts a `Call`, which remembers its name and the user's line, and builds its result from
-//! the primitives in `call.rs`.
+//! the primitives in `primitives.rs`, or from other public ops in `Call::as_one`.
 
 mod assemble;
 mod binary;
@@ -14,6 +14,7 @@ mod generate;
 mod index;
 mod matmul;
 mod operators;
+mod primitives;
 mod properties;
 mod random;
 mod read;
@@ -22,36 +23,24 @@ mod reshape;
 mod unary;
 mod views;
 
-use fuel_core::Result;
-use fuel_graph::{Recorder, Value};
+use fuel_graph::Value;
 
 pub(crate) use call::Call;
 pub(crate) use from_host::read_aligned;
 pub use index::{IndexOp, TensorIndexer};
 pub use read::eval;
 
-use crate::Device;
+use crate::{Device, backprop::History};
 
 /// An immutable array on a device. Ops record what to do, and reading does it.
 ///
 /// Cloning one is cheap, and any thread may use it.
 #[derive(Clone)]
 pub struct Tensor {
-    value: Value,
-    device: Device,
-}
-
-impl Tensor {
-    /// The tensor that the public op `op` records on `device`.
-    #[track_caller]
-    #[inline]
-    pub(crate) fn record(
-        op: &'static str,
-        device: &Device,
-        record: impl FnOnce(Recorder) -> Result<Value>,
-    ) -> Result<Self> {
-        Call::to(op).record(device, record)
-    }
+    /// For a `Var`'s own tensor this has only the shape and dtype: `value()` has the elements.
+    pub(crate) node: Value,
+    pub(crate) device: Device,
+    pub(crate) history: Option<History>,
 }
 
 impl AsRef<Tensor> for Tensor {

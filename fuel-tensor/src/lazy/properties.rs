@@ -19,7 +19,7 @@ impl Tensor {
     /// The type of the elements.
     #[inline]
     pub fn dtype(&self) -> DType {
-        self.value.dtype()
+        self.node.dtype()
     }
 
     /// Where the elements are, or will be.
@@ -31,7 +31,7 @@ impl Tensor {
     /// The size of each axis.
     #[inline]
     pub fn shape(&self) -> &Shape {
-        self.value.shape()
+        self.node.shape()
     }
 
     /// The size of each axis.

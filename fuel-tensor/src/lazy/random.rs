@@ -159,7 +159,7 @@ impl Tensor {
     pub fn bernoulli_from(&self, stream: &RandomStream) -> Result<Self> {
         let call = Call::to("bernoulli");
         call.expect_float(self)?;
-        call.record(&self.device, |recorder| self.draws(recorder, stream).bernoulli(&self.value))
+        call.record(&self.device, |recorder| self.draws(recorder, stream).bernoulli(&self.value()))
     }
 
     /// For each row of weights along the last axis, which is removed, a `U32` index drawn in
@@ -184,8 +184,9 @@ impl Tensor {
     /// [`categorical`](Self::categorical) from a stream of the caller's.
     #[track_caller]
     pub fn categorical_from(&self, stream: &RandomStream) -> Result<Self> {
-        Call::to("categorical")
-            .record(&self.device, |recorder| self.draws(recorder, stream).categorical(&self.value))
+        Call::to("categorical").record(&self.device, |recorder| {
+            self.draws(recorder, stream).categorical(&self.value())
+        })
     }
 
     fn draws<'a>(&self, recorder: Recorder<'a>, stream: &'a RandomStream) -> Draws<'a> {

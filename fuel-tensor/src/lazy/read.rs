@@ -22,7 +22,7 @@ pub fn eval(tensors: &[&Tensor]) -> Result<()> {
     for device in tensors.iter().map(|tensor| tensor.device()) {
         if !devices_done.contains(&device) {
             let on_device = tensors.iter().filter(|tensor| tensor.device() == device);
-            device.runtime().eval(on_device.map(|tensor| &tensor.value))?;
+            device.runtime().eval(on_device.map(|tensor| tensor.value()))?;
             devices_done.push(device);
         }
     }
@@ -90,7 +90,7 @@ impl Call {
 
     /// The elements in row-major order, as the type that stores them or as bytes.
     pub(crate) fn download<T: bytemuck::Pod>(self, x: &Tensor) -> Result<Vec<T>> {
-        x.device.runtime().read(&x.value, self.origin())
+        x.device.runtime().read(&x.value(), self.origin())
     }
 }
 

@@ -91,7 +91,12 @@ impl Tensor {
     #[track_caller]
     pub fn norm(&self) -> Result<Self> {
         let call = Call::to("norm");
-        call.widened_float(self, |x| call.unary(Sqrt, &call.reduce_all(Sum, &call.square(x)?)?))
+        let root = |x: &Tensor| call.unary(Sqrt, &call.reduce_all(Sum, &call.square(x)?)?);
+        let y = call.widened_float(&self.detach(), root)?;
+        // As in PyTorch, the gradient at 0 is 0 and not NaN.
+        let rule =
+            move |g: &Tensor, [x, y]: [&Tensor; 2]| call.select(&y.ne(0.)?, &(x * (g / y))?, 0.);
+        Ok(call.derive(&y).widened_by(self, [self, &y], rule).finish())
     }
 
     /// `log(Σ eˣ)` over `sum_dims`, without overflow; −∞ of nothing.
@@ -103,7 +108,7 @@ impl Tensor {
             if x.elem_count() == 0 {
                 return call.log_sum_exp_unshifted(x, &axes);
             }
-            let greatest = call.reduce(Max, x, &axes)?;
+            let greatest = call.reduce(Max, &x.detach(), &axes)?;
             // Subtracting an infinity from itself would give NaN.
             let is_finite =
                 call.compare(CompareOp::Lt, &call.unary(Abs, &greatest)?, f64::INFINITY)?;

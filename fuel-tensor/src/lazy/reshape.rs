@@ -32,7 +32,7 @@ impl Tensor {
         let call = Call::to("squeeze");
         match call.axis(self, dim)? {
             axis if self.dims()[axis] == 1 => call.squeeze(self, &[axis]),
-            _ => Ok(self.clone()),
+            _ => Ok(self.unchanged()),
         }
     }
 

@@ -112,7 +112,7 @@ impl Tensor {
             return call.binary(Pow, self, e);
         }
         match e {
-            1. => Ok(self.clone()),
+            1. => Ok(self.unchanged()),
             2. => call.square(self),
             3. => call.widened(self, |x| call.binary(Mul, &call.square(x)?, x)),
             0.5 => call.unary(Sqrt, self),

@@ -50,7 +50,7 @@ impl Tensor {
     #[track_caller]
     pub fn get(&self, i: usize) -> Result<Self> {
         if self.rank() == 0 && i == 0 {
-            return Ok(self.clone());
+            return Ok(self.unchanged());
         }
         Call::to("get").entry(self, 0, i)
     }
@@ -125,12 +125,7 @@ impl Tensor {
 
     /// This tensor. No op needs its input to be contiguous.
     pub fn contiguous(&self) -> Result<Self> {
-        Ok(self.clone())
-    }
-
-    /// This tensor, with no gradient flowing back through it.
-    pub fn detach(&self) -> Self {
-        self.clone()
+        Ok(self.unchanged())
     }
 }
 
@@ -149,7 +144,7 @@ impl Call {
         len: usize,
     ) -> Result<Tensor> {
         if start == 0 && x.dims().get(axis) == Some(&len) {
-            return Ok(x.clone());
+            return Ok(x.unchanged());
         }
         self.view(x, |view| view.narrow(axis, start, len))
     }

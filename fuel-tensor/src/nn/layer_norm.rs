@@ -105,10 +105,19 @@ impl Module for LayerNorm {
         let axis = [call.axis(xs, D::Minus1)?];
         call.widened_float(xs, |x| {
             // Centring comes first, as `mean(x²) − mean(x)²` cancels.
-            let x = if self.remove_mean { call.centre(Mean, x, &axis)? } else { x.clone() };
-            let variance = call.reduce(Mean, &call.square(&x)?, &axis)?;
+            let remove_mean = self.remove_mean;
+            let centred = if remove_mean { call.centre(Mean, x, &axis)? } else { x.clone() };
+            let variance = call.reduce(Mean, &call.square(&centred)?, &axis)?;
             let deviation = call.unary(Sqrt, &call.binary(Add, &variance, self.eps)?)?;
-            let normal = call.binary(Mul, &x, &call.unary(Recip, &deviation)?)?;
+            let scale = call.unary(Recip, &deviation)?;
+            let normal = call.binary(Mul, &centred, &scale)?;
+            // The steps' own rules would read three arrays of this size, where this reads one.
+            let rule = move |g: &Tensor, [normal, scale]: [&Tensor; 2]| {
+                let along = (normal * (g * normal)?.mean_keepdim(axis[0]))?;
+                let g = if remove_mean { call.centre(Mean, g, &axis)? } else { g.clone() };
+                (g - along)? * scale
+            };
+            let normal = call.derive(&normal).by(x, [&normal, &scale], rule).finish();
             let scaled = call.binary(Mul, &normal, &call.widen_beside(xs, &self.weight)?)?;
             match &self.bias {
                 Some(bias) => call.binary(Add, &scaled, &call.widen_beside(xs, bias)?),

@@ -33,7 +33,12 @@ pub fn softmax_last_dim(xs: &Tensor) -> Result<Tensor> {
 #[track_caller]
 pub fn log_softmax<D: Dim>(xs: &Tensor, d: D) -> Result<Tensor> {
     let call = Call::to("log_softmax");
-    call.below_maximum(xs, d, |x, axes| call.binary(Sub, x, &call.log_sum_exp_unshifted(x, axes)?))
+    let axes = call.axes_to_reduce(xs, d)?;
+    let y = call.below_maximum(xs, &axes, |x| {
+        call.binary(Sub, x, &call.log_sum_exp_unshifted(x, &axes)?)
+    })?;
+    let rule = move |g: &Tensor, [y]: [&Tensor; 1]| g - y.exp()? * call.reduce(Sum, g, &axes);
+    Ok(call.derive(&y).widened_by(xs, [&y], rule).finish())
 }
 
 /// [`LayerNorm`] with the weight `alpha` and the bias `beta`.
@@ -110,23 +115,27 @@ pub fn swiglu(xs: &Tensor) -> Result<Tensor> {
 impl Call {
     /// The planner recognises this spelling in attention.
     fn softmax(self, x: &Tensor, dim: impl Dim) -> Result<Tensor> {
-        self.below_maximum(x, dim, |shifted, axes| {
+        let axes = self.axes_to_reduce(x, dim)?;
+        let y = self.below_maximum(x, &axes, |shifted| {
             let weights = self.unary(Exp, shifted)?;
-            self.binary(Div, &weights, &self.reduce(Sum, &weights, axes)?)
-        })
+            self.binary(Div, &weights, &self.reduce(Sum, &weights, &axes)?)
+        })?;
+        let rule =
+            move |g: &Tensor, [y]: [&Tensor; 1]| y * (g - self.reduce(Sum, &(g * y)?, &axes));
+        Ok(self.derive(&y).widened_by(x, [&y], rule).finish())
     }
 
-    /// What `finish` makes of `x − max x` along `dim`, whose exponentials cannot overflow.
+    /// What `finish` makes of `x − max x` along `axes`, whose exponentials cannot overflow. The
+    /// caller gives it its gradient.
     fn below_maximum(
         self,
         x: &Tensor,
-        dim: impl Dim,
-        finish: impl FnOnce(&Tensor, &[usize]) -> Result<Tensor>,
+        axes: &[usize],
+        finish: impl FnOnce(&Tensor) -> Result<Tensor>,
     ) -> Result<Tensor> {
-        let axes = self.axes_to_reduce(x, dim)?;
-        self.widened_float(x, |x| match x.elem_count() {
-            0 => Ok(x.clone()),
-            _ => finish(&self.centre(Max, x, &axes)?, &axes),
+        self.widened_float(&x.detach(), |x| match x.elem_count() {
+            0 => Ok(x.unchanged()),
+            _ => finish(&self.centre(Max, x, axes)?),
         })
     }
 

@@ -12,6 +12,10 @@ use crate::{
 impl SimpleBackend for HashMap<String, Tensor> {
     fn get_unchecked(&self, name: &str, dtype: DType, dev: &Device) -> Result<Tensor> {
         let tensor = self.get(name).ok_or_else(|| missing_tensor(name, self.keys().cloned()))?;
+        if tensor.dtype() == dtype && tensor.device() == dev {
+            // Any op would leave a `Var`'s later updates behind.
+            return Ok(tensor.clone());
+        }
         tensor.to_device(dev)?.to_dtype(dtype)
     }
 

@@ -1,0 +1,61 @@
+//! One rule for every strided view: each element gets the sum over the places where it was seen.
+
+use std::cmp::Reverse;
+
+use fuel_core::{
+    View,
+    kernel::{ReduceOp, ScatterOp},
+    shape::Sizes,
+};
+
+use crate::{Result, Shape, Tensor, lazy::Call};
+
+impl Call {
+    /// `y` is `view` of `x`'s elements in row-major order.
+    pub(crate) fn derive_view(self, x: &Tensor, view: View, y: &Tensor) -> Tensor {
+        let shape = x.shape().clone();
+        self.derive(y).by(x, [], move |g, []| self.unview(g, &view, &shape)).finish()
+    }
+
+    fn unview(self, g: &Tensor, view: &View, shape: &Shape) -> Result<Tensor> {
+        if g.elem_count() == 0 {
+            return self.constant_like(g, 0, shape.clone());
+        }
+        let is_repeat = |axis: &usize| view.strides()[*axis] == 0 && view.dims()[*axis] > 1;
+        let repeats: Sizes = (0..view.rank()).filter(is_repeat).collect();
+        let g =
+            if repeats.is_empty() { g.clone() } else { self.reduce(ReduceOp::Sum, g, &repeats)? };
+
+        let mut order: Sizes = (0..view.rank()).collect();
+        order.sort_by_key(|&axis| Reverse(view.strides()[axis]));
+        let g = g.permute(&order[..])?;
+        let strides = order.iter().map(|&axis| view.strides()[axis]);
+        let seen = View::new(g.dims().iter().copied().zip(strides), view.offset());
+        if seen.is_contiguous() && seen.count() == shape.elem_count() {
+            return g.reshape(shape);
+        }
+        if let Some(ranges) = as_box(&seen, shape) {
+            let inner = g.reshape(ranges.iter().map(|&(_, len)| len).collect::<Shape>())?;
+            return ranges.into_iter().enumerate().try_fold(inner, |g, (axis, (start, len))| {
+                g.pad_with_zeros(axis, start, shape.dims()[axis] - start - len)
+            });
+        }
+        let positions = self.positions(shape.elem_count(), g.device())?;
+        let places = self.view(&positions, |_| Ok(seen.clone()))?.flatten_all()?;
+        let zeros = self.constant_like(&g, 0, shape.elem_count().into())?;
+        self.scatter(ScatterOp::Add, &zeros, &places, &g.flatten_all()?, 0)?.reshape(shape)
+    }
+}
+
+/// The start and length on each axis of `shape`, if `view` is what narrowing to them would give.
+fn as_box(view: &View, shape: &Shape) -> Option<Vec<(usize, usize)>> {
+    let mut long_axes = view.axes().filter(|&(size, _)| size > 1).peekable();
+    let whole = View::from(shape);
+    let ranges = whole.axes().map(|(size, stride)| {
+        let start = view.offset() / stride % size;
+        let len = long_axes.next_if(|&(_, own)| own == stride && size > 1).map_or(1, |axis| axis.0);
+        (start + len <= size).then_some((start, len))
+    });
+    let ranges = ranges.collect();
+    if long_axes.peek().is_none() { ranges } else { None }
+}
