@@ -19,6 +19,8 @@ WARM_UP_CALLS = 2
 
 def renewed(tensor: Tensor) -> Tensor:
     """A copy made by one thread, as the Rust peers' are, in PyTorch's aligned memory."""
+    if torch.get_default_device().type != "cpu":
+        return tensor.to(torch.get_default_device(), copy=True)
     copy = torch.empty_like(tensor)
     np.copyto(copy.numpy(), tensor.numpy())
     return copy
@@ -31,7 +33,9 @@ class Runner:
         inputs = load_file(task.inputs)
         weights = {name: renewed(weight) for name, weight in load_file(task.weights).items()}
         self.inputs = [renewed(tensor) for tensor in inputs.values()]
-        self.compiled = RUNTIMES[peer](Workload(task, weights, list(inputs)), self.inputs)
+        workload = Workload(task, weights, list(inputs)).to(torch.get_default_device())
+        self.compiled = RUNTIMES[peer](workload, self.inputs)
+        self.is_on_cuda = torch.get_default_device().type == "cuda"
         for _ in range(WARM_UP_CALLS):
             self.call()
 
@@ -40,12 +44,18 @@ class Runner:
         tensors = [renewed(tensor) for tensor in self.inputs]
         inputs = [tensor.numpy() for tensor in tensors] if self.compiled.takes_numpy else tensors
         with torch.inference_mode():
+            self.synchronize()
             start = time.perf_counter()
             output = self.compiled.run(*inputs)
+            self.synchronize()
             return output, time.perf_counter() - start
 
+    def synchronize(self) -> None:
+        if self.is_on_cuda:
+            torch.cuda.synchronize()
+
     def save(self, path: str) -> None:
-        save_file({"output": torch.as_tensor(self.call()[0]).contiguous()}, path)
+        save_file({"output": torch.as_tensor(self.call()[0]).cpu().contiguous()}, path)
 
     def time(self, seconds: float) -> list[float]:
         # Not counted: it refills the caches after the other peers' turns.
@@ -57,13 +67,16 @@ class Runner:
         return times
 
 
-def serve(peer: str) -> None:
+def serve(peer: str, device: str) -> None:
     """Answers the requests on stdin until it closes."""
     # Libraries print to stdout, so replies keep its descriptor and the rest goes to stderr.
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
     torch.set_grad_enabled(False)
+    if device != "cpu":
+        torch.cuda.set_device(device)
+        torch.set_default_device(device)
 
     runner: Runner | None = None
     for line in sys.stdin:
@@ -87,4 +100,4 @@ def serve(peer: str) -> None:
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1])
+    serve(sys.argv[1], sys.argv[2])

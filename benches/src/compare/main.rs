@@ -10,16 +10,16 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::{Parser, ValueEnum};
 use fuel_benches::rows::{Row, WORKLOADS};
 use fuel_examples::embedder::DEFAULT_MODEL;
-use fuel_tensor::Device;
+use fuel_tensor::{Device, DeviceLocation};
 
 use contest::Contestant;
 use peers::Peer;
 
-/// Times the same work in Fuel and its peers on the CPU, and prints a Markdown table.
+/// Times the same work in Fuel and its peers, and prints a Markdown table.
 ///
 /// The peers take turns, and their results are compared. The exit status is 1 if any of them
 /// fails or disagrees.
@@ -31,9 +31,13 @@ struct Args {
     #[arg(long, value_delimiter = ',')]
     rows: Vec<String>,
 
-    /// Peers to time beside Fuel; `fuel` alone times none [default: all]
+    /// Peers to time beside Fuel; `fuel` alone times none [default: all that run on the device]
     #[arg(long, value_delimiter = ',')]
     peers: Vec<Peer>,
+
+    /// Where Fuel and its peers compute, such as `wgpu:0` or `cuda:0`
+    #[arg(long, default_value = "cpu")]
+    device: DeviceLocation,
 
     /// Turns that each peer gets at each row
     #[arg(long, default_value = "7")]
@@ -75,7 +79,7 @@ fn main() -> ExitCode {
 
 fn run(args: Args) -> Result<ExitCode> {
     if args.worker {
-        return fuel_benches::worker::serve(&Device::cpu()).map(|()| ExitCode::SUCCESS);
+        return fuel_benches::worker::serve(&Device::new(args.device)?).map(|()| ExitCode::SUCCESS);
     }
     if cfg!(debug_assertions) {
         eprintln!("warning: this is a debug build of Fuel; pass --release to cargo");
@@ -86,9 +90,14 @@ fn run(args: Args) -> Result<ExitCode> {
     }
     let threads = args.threads.map_or_else(std::thread::available_parallelism, Ok)?.get();
 
-    let is_chosen =
-        |peer: &&Peer| **peer == Peer::Fuel || args.peers.is_empty() || args.peers.contains(peer);
-    let mut installer = peers::Installer::new(args.python.clone(), threads);
+    if let Some(peer) = args.peers.iter().find(|peer| !peer.runs_on(args.device)) {
+        bail!("{} is not compared on {}", peer.title(), args.device);
+    }
+    let is_chosen = |peer: &&Peer| match args.peers[..] {
+        [] => peer.runs_on(args.device),
+        _ => **peer == Peer::Fuel || args.peers.contains(peer),
+    };
+    let mut installer = peers::Installer::new(args.python.clone(), threads, args.device);
     let mut contestants: Vec<Contestant> = Peer::value_variants()
         .iter()
         .filter(is_chosen)

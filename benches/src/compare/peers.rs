@@ -6,6 +6,7 @@ use std::{env, fs, io};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::ValueEnum;
+use fuel_tensor::DeviceLocation;
 
 /// An engine in the comparison. Fuel is first, as the table's ratios are to it.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -16,6 +17,7 @@ pub enum Peer {
     Onnxruntime,
     Openvino,
     Candle,
+    Burn,
 }
 
 impl Peer {
@@ -27,6 +29,17 @@ impl Peer {
             Self::Onnxruntime => "ONNX Runtime",
             Self::Openvino => "OpenVINO",
             Self::Candle => "candle",
+            Self::Burn => "burn",
+        }
+    }
+
+    /// Whether the comparison has a form of this peer for `device`.
+    pub fn runs_on(self, device: DeviceLocation) -> bool {
+        match self {
+            Self::Fuel => true,
+            Self::Pytorch | Self::TorchCompile => device.is_cpu() || device.is_cuda(),
+            Self::Onnxruntime | Self::Openvino | Self::Candle => device.is_cpu(),
+            Self::Burn => device.is_wgpu(),
         }
     }
 }
@@ -36,11 +49,12 @@ pub struct Installer {
     /// Holds a failure too, so that a failed install is not repeated for each Python peer.
     python: Option<Result<PathBuf>>,
     threads: usize,
+    device: DeviceLocation,
 }
 
 impl Installer {
-    pub fn new(python: Option<PathBuf>, threads: usize) -> Self {
-        Self { python: python.map(Ok), threads }
+    pub fn new(python: Option<PathBuf>, threads: usize, device: DeviceLocation) -> Self {
+        Self { python: python.map(Ok), threads, device }
     }
 
     /// The command that starts `peer`'s process.
@@ -48,15 +62,16 @@ impl Installer {
         let mut command = match peer {
             Peer::Fuel => {
                 let mut command = Command::new(env::current_exe()?);
-                command.arg("--worker");
+                command.args(["--worker", "--device", &self.device.to_string()]);
                 command
             }
-            Peer::Candle => Command::new(build_candle()?),
+            Peer::Candle | Peer::Burn => Command::new(build(peer.title())?),
             Peer::Pytorch | Peer::TorchCompile | Peer::Onnxruntime | Peer::Openvino => {
                 let python = self.python.get_or_insert_with(install_python).as_ref();
                 let mut command = Command::new(python.map_err(|error| anyhow!("{error:#}"))?);
                 let name = peer.to_possible_value().expect("no peer is hidden");
                 command.arg(peer_folder("python").join("worker.py")).arg(name.get_name());
+                command.arg(self.device.to_string());
                 command
             }
         };
@@ -88,15 +103,17 @@ fn install_python() -> Result<PathBuf> {
     Ok(python)
 }
 
-fn build_candle() -> Result<PathBuf> {
-    let folder = peer_folder("candle");
+fn build(name: &str) -> Result<PathBuf> {
+    let folder = peer_folder(name);
     run(Command::new(env!("CARGO"))
         .args(["build", "--release", "--locked", "--target-dir", "target"])
         .current_dir(&folder)
-        // Either would replace the `target-cpu=native` in the crate's own configuration.
+        // Either would replace the `target-cpu=native` in candle's own configuration.
         .env_remove("RUSTFLAGS")
         .env_remove("CARGO_ENCODED_RUSTFLAGS"))?;
-    Ok(folder.join("target/release/candle-peer").with_extension(env::consts::EXE_EXTENSION))
+    Ok(folder
+        .join(format!("target/release/{name}-peer"))
+        .with_extension(env::consts::EXE_EXTENSION))
 }
 
 /// Runs a step with its output on stderr, since stdout is for the table.

@@ -29,7 +29,8 @@ pub fn write(
     writeln!(
         out,
         "\nMedian time of a call, and in brackets that time over Fuel's: above 1, Fuel is faster. \
-         F32, threads: {threads}, rounds: {}, {} ms a turn. `bert` is {}. {}.",
+         F32 on {}, threads: {threads}, rounds: {}, {} ms a turn. `bert` is {}. {}.",
+        args.device,
         args.rounds,
         args.turn_ms,
         args.model,

@@ -1,0 +1,14 @@
+//! burn's process in the comparison, on wgpu. It runs Fuel's own timing code.
+
+mod bert;
+mod engine;
+#[path = "../../../src/protocol.rs"]
+mod protocol;
+#[path = "../../../src/worker.rs"]
+mod worker;
+mod workloads;
+
+fn main() -> anyhow::Result<()> {
+    // burn takes the best adapter, and Fuel's `wgpu:0` is the same where there is only one.
+    worker::serve(&engine::Device::default())
+}
