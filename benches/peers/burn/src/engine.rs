@@ -6,7 +6,7 @@ pub use burn::backend::wgpu::WgpuDevice as Device;
 use burn::prelude::{Backend, Int};
 
 /// The version that `Cargo.toml` pins.
-pub const VERSION: &str = "0.21.0";
+pub const VERSION: &str = "0.22.1";
 
 pub type Floats<const RANK: usize> = burn::Tensor<Wgpu, RANK>;
 pub type Ints<const RANK: usize> = burn::Tensor<Wgpu, RANK, Int>;

@@ -18,7 +18,7 @@ use crate::cpu::{
     array::{Array, Region},
     copy::{Strided, copy_matrix},
     halves,
-    lookahead::{LINE, Lookahead},
+    lookahead::{Intent, LINE, Lookahead},
     memory::Scratch,
 };
 
@@ -52,7 +52,7 @@ pub(in crate::cpu) struct Machine<'a> {
     /// By instruction.
     pub values: SmallVec<[Lanes; 16]>,
     /// The per-element operands that are worth prefetching.
-    far_arrays: SmallVec<[&'a Array; 4]>,
+    far_arrays: SmallVec<[(&'a Array, Intent); 4]>,
     _scratch: Scratch,
 }
 
@@ -80,11 +80,11 @@ impl<'a> Machine<'a> {
             code.instrs.iter().rev().filter(|instr| !instr.per_row).filter_map(|instr| match instr
                 .action
             {
-                Action::Load(input) => Some(&context.inputs[input]),
-                Action::Store(output) => Some(&context.outputs[output]),
+                Action::Load(input) => Some((&context.inputs[input], Intent::Read)),
+                Action::Store(output) => Some((&context.outputs[output], Intent::Write)),
                 _ => None,
             });
-        let far_arrays = arrays.filter(|array| array.is_far).collect();
+        let far_arrays = arrays.filter(|(array, _)| array.is_far).collect();
         Ok(Self { code, context, memory, register_bytes, values, far_arrays, _scratch: scratch })
     }
 
@@ -94,6 +94,12 @@ impl<'a> Machine<'a> {
     /// The tile must fit the capacity and lie within the launch, and no other thread may be
     /// running on its positions. If the code has a head, `head` must hold it in its compute type.
     pub unsafe fn run(&mut self, tile: &Tile, head: *const u8) {
+        // SAFETY: passed on from the caller.
+        unsafe { self.run_inline(tile, head) }
+    }
+
+    #[inline(always)]
+    unsafe fn run_inline(&mut self, tile: &Tile, head: *const u8) {
         for &index in &self.code.per_tile {
             // SAFETY: passed on from the caller, and each instruction follows its arguments.
             unsafe { self.execute(index, tile, head) };
@@ -121,10 +127,10 @@ impl<'a> Machine<'a> {
     /// Adds to `ahead` the distant memory that the code will read and write for `region`.
     #[inline]
     pub fn foresee(&self, region: Region, ahead: &mut Lookahead) {
-        for array in &self.far_arrays {
+        for &(array, intent) in &self.far_arrays {
             for (start, _) in region.row_starts() {
                 if let Some((address, 1)) = array.run(Region::run(start, region.columns)) {
-                    ahead.push(address, region.columns * array.dtype.size_in_bytes());
+                    ahead.push(address, region.columns * array.dtype.size_in_bytes(), intent);
                 }
             }
         }
@@ -143,12 +149,12 @@ impl<'a> Machine<'a> {
         pitch: usize,
     ) {
         // Long rows are worth a run each, in which operands are used where they lie.
-        const LONG_ROW: usize = 128;
+        const LONG_ROW: usize = 256;
         // SAFETY: passed on from the caller.
         unsafe {
             if columns >= LONG_ROW && (columns != width || columns != pitch) {
                 for row in 0..rows {
-                    self.run(
+                    self.run_inline(
                         &Region::run(first + row * width, columns).into(),
                         head.add(row * pitch).cast(),
                     );
@@ -193,7 +199,17 @@ impl<'a> Machine<'a> {
     #[inline(always)]
     pub unsafe fn execute(&mut self, index: usize, tile: &Tile, head: *const u8) {
         let (instr, context) = (&self.code.instrs[index], self.context);
-        let region = if instr.per_row { tile.rows } else { tile.elements };
+        // By fields: a wide load of the narrow stores that made the tile would wait for every
+        // earlier store, some of which are on their way to memory.
+        let of = |field: fn(&Region) -> usize| {
+            std::hint::select_unpredictable(instr.per_row, field(&tile.rows), field(&tile.elements))
+        };
+        let region = Region {
+            start: of(|it| it.start),
+            rows: of(|it| it.rows),
+            columns: of(|it| it.columns),
+            pitch: of(|it| it.pitch),
+        };
         let register = self.register(instr.register);
         // SAFETY: a register holds `region.len()` values of any type, and differs from those of the
         // instruction's arguments. The launch was checked to have each operand's positions.

@@ -133,9 +133,11 @@ pub(super) struct Micro<T> {
     pub left_pitch: usize,
     pub right: *const T,
     pub right_pitch: usize,
+    pub panel_stride: usize,
     pub result: *mut T,
     pub result_pitch: usize,
     pub rows: usize,
+    /// Across all the panels.
     pub vectors: usize,
     pub depth: usize,
     /// Whether to add to what `result` holds.
@@ -145,39 +147,45 @@ pub(super) struct Micro<T> {
 impl<T: Number> Micro<T> {
     /// # Safety
     /// The three matrices must be as large as the fields say, in whole vectors, with at most
-    /// [`STRIP`] rows and one panel's vectors.
+    /// [`STRIP`] rows.
     #[inline]
     pub unsafe fn run(&self, arch: Arch, ahead: &mut Lookahead) {
         arch.dispatch(Checked(self, ahead));
     }
 
+    /// Multiplies by the first `VECTORS` vectors, and moves on to the next panel.
     #[inline(always)]
-    unsafe fn multiply<S: Simd, const ROWS: usize, const VECTORS: usize>(
-        &self,
+    unsafe fn panel<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        &mut self,
         simd: S,
         ahead: &mut Lookahead,
     ) {
-        let zero = T::splat(simd, T::zeroed());
-        let mut totals = [[zero; VECTORS]; ROWS];
-        let mut right = self.right;
+        let mut totals = [[T::splat(simd, T::zeroed()); VECTORS]; ROWS];
+        let (mut left, mut right) = (self.left, self.right);
         // SAFETY: all offsets are within the sizes that the caller of `run` vouches for.
         unsafe {
-            let left: [*const T; ROWS] =
-                std::array::from_fn(|row| self.left.add(row.wrapping_mul(self.left_pitch)));
-            for step in 0..self.depth {
-                if step.is_multiple_of(STEPS_PER_TURN) {
-                    ahead.turn();
-                }
-                let columns = right.cast::<[T::Vector<S>; VECTORS]>().read_unaligned();
-                for row in 0..ROWS {
-                    let factor = T::splat(simd, *left[row].add(step));
-                    for vector in 0..VECTORS {
-                        totals[row][vector] =
-                            T::mul_add(simd, factor, columns[vector], totals[row][vector]);
+            macro_rules! steps {
+                ($count:expr) => {
+                    for _ in 0..$count {
+                        let columns = right.cast::<[T::Vector<S>; VECTORS]>().read_unaligned();
+                        for row in 0..ROWS {
+                            let factor =
+                                T::splat(simd, *left.add(row.wrapping_mul(self.left_pitch)));
+                            for vector in 0..VECTORS {
+                                totals[row][vector] =
+                                    T::mul_add(simd, factor, columns[vector], totals[row][vector]);
+                            }
+                        }
+                        (left, right) =
+                            (left.wrapping_add(1), right.wrapping_add(self.right_pitch));
                     }
-                }
-                right = right.wrapping_add(self.right_pitch);
+                };
             }
+            for _ in 0..self.depth / STEPS_PER_TURN {
+                ahead.turn();
+                steps!(STEPS_PER_TURN);
+            }
+            steps!(self.depth % STEPS_PER_TURN);
             for (row, totals) in totals.into_iter().enumerate() {
                 let result =
                     self.result.add(row.wrapping_mul(self.result_pitch)).cast::<T::Vector<S>>();
@@ -191,17 +199,23 @@ impl<T: Number> Micro<T> {
                 }
             }
         }
+        self.right = self.right.wrapping_add(self.panel_stride);
+        self.result = self.result.cast::<T::Vector<S>>().wrapping_add(VECTORS).cast();
+        self.vectors = self.vectors.wrapping_sub(VECTORS);
     }
 
     #[inline(always)]
-    unsafe fn multiply_rows<S: Simd, const ROWS: usize>(&self, simd: S, ahead: &mut Lookahead) {
-        // SAFETY: passed on from the caller.
-        unsafe {
-            match self.vectors {
-                4 if S::REGISTER_COUNT >= 32 => self.multiply::<S, ROWS, 4>(simd, ahead),
-                3 if S::REGISTER_COUNT >= 32 => self.multiply::<S, ROWS, 3>(simd, ahead),
-                2 => self.multiply::<S, ROWS, 2>(simd, ahead),
-                _ => self.multiply::<S, ROWS, 1>(simd, ahead),
+    unsafe fn panels<S: Simd, const ROWS: usize>(mut self, simd: S, ahead: &mut Lookahead) {
+        loop {
+            // SAFETY: passed on from the caller.
+            unsafe {
+                match self.vectors.min(S::REGISTER_COUNT / 8) {
+                    0 => return,
+                    1 => self.panel::<S, ROWS, 1>(simd, ahead),
+                    2 => self.panel::<S, ROWS, 2>(simd, ahead),
+                    3 => self.panel::<S, ROWS, 3>(simd, ahead),
+                    _ => self.panel::<S, ROWS, 4>(simd, ahead),
+                }
             }
         }
     }
@@ -219,12 +233,12 @@ impl<T: Number> WithSimd for Checked<'_, T> {
         // SAFETY: see the type's comment.
         unsafe {
             match micro.rows {
-                6 => micro.multiply_rows::<S, 6>(simd, ahead),
-                5 => micro.multiply_rows::<S, 5>(simd, ahead),
-                4 => micro.multiply_rows::<S, 4>(simd, ahead),
-                3 => micro.multiply_rows::<S, 3>(simd, ahead),
-                2 => micro.multiply_rows::<S, 2>(simd, ahead),
-                _ => micro.multiply_rows::<S, 1>(simd, ahead),
+                6 => micro.panels::<S, 6>(simd, ahead),
+                5 => micro.panels::<S, 5>(simd, ahead),
+                4 => micro.panels::<S, 4>(simd, ahead),
+                3 => micro.panels::<S, 3>(simd, ahead),
+                2 => micro.panels::<S, 2>(simd, ahead),
+                _ => micro.panels::<S, 1>(simd, ahead),
             }
         }
     }

@@ -210,23 +210,21 @@ impl<T: Number> Panels<T> {
         ahead: &mut Lookahead,
     ) {
         debug_assert!(rows <= STRIP);
-        let Widths { vector, panel: panel_width } = self.widths;
-        for (panel, column) in (0..self.columns).step_by(panel_width).enumerate() {
-            let micro = Micro {
-                left: left.start,
-                left_pitch: left.pitch,
-                right: self.start.wrapping_add(panel * self.panel_stride),
-                right_pitch: self.pitch,
-                result: result.from(0, column).start,
-                result_pitch: result.pitch,
-                rows,
-                vectors: panel_width.min(self.columns - column).div_ceil(vector),
-                depth: depth.len(),
-                accumulate: depth.start > 0,
-            };
-            // SAFETY: passed on from the caller.
-            unsafe { micro.run(arch, ahead) };
-        }
+        let micro = Micro {
+            left: left.start,
+            left_pitch: left.pitch,
+            right: self.start,
+            right_pitch: self.pitch,
+            panel_stride: self.panel_stride,
+            result: result.start,
+            result_pitch: result.pitch,
+            rows,
+            vectors: self.columns.div_ceil(self.widths.vector),
+            depth: depth.len(),
+            accumulate: depth.start > 0,
+        };
+        // SAFETY: passed on from the caller.
+        unsafe { micro.run(arch, ahead) };
     }
 
     /// The panels from row `row` on.

@@ -17,7 +17,7 @@ use crate::cpu::{
     Context,
     array::Region,
     block::{Code, Machine},
-    lookahead::Lookahead,
+    lookahead::{Intent, Lookahead},
     memory::Scratch,
     threads,
 };
@@ -27,8 +27,7 @@ const BLOCK_BYTES: usize = 384 << 10;
 
 /// Up to this many rows, fetching the right matrix takes about as long as using it. It is then
 /// taken in small blocks, each fetched while the one before is used.
-const FEW_ROWS: usize = 48;
-const FEW_ROWS_DEPTH: usize = 128;
+const FEW_ROWS: usize = LEFT_ROWS;
 
 /// The rows of the left matrix that are copied at once, where they have to be.
 const LEFT_ROWS: usize = 8 * STRIP;
@@ -50,12 +49,13 @@ impl Blocking {
         let threads =
             if dims.count().saturating_mul(k) < 2 * GRAIN { 1 } else { threads::available() };
         if m <= FEW_ROWS {
-            let columns = part_size(n, n.div_ceil(threads.div_ceil(batch)).min(256), panel);
+            // Few tiles, as nothing fetches a tile's first block ahead of it.
+            let columns = part_size(n, n.div_ceil(threads.div_ceil(batch)).min(1024), panel);
             return Self {
                 rows: m,
                 columns,
-                block_columns: panel,
-                depth: part_size(k, FEW_ROWS_DEPTH, 1),
+                block_columns: panel.max(32),
+                depth: part_size(k, MAX_DEPTH, 1),
             };
         }
         let depth = part_size(k, MAX_DEPTH, 1);
@@ -94,7 +94,11 @@ pub(in crate::cpu) fn multiply<T: Number>(
             blocking,
             left,
             right,
-            machine: Machine::new(epilogue, context, STRIP * columns)?,
+            machine: Machine::new(
+                epilogue,
+                context,
+                if m <= FEW_ROWS { m } else { STRIP } * columns,
+            )?,
             tile: Scratch::new::<T>(rows * columns)?,
             left_room: Scratch::new::<T>(LEFT_ROWS * depth)?,
             right_room: Scratch::new::<T>(depth * block_columns)?,
@@ -104,14 +108,14 @@ pub(in crate::cpu) fn multiply<T: Number>(
         // Tiles go down first, so that a thread's next tile is likely to need the same block.
         for tile in tiles {
             let (row, column) = (tile % down * rows, tile / down % across * columns);
+            let (index, columns) = (tile / (down * across), column..n.min(column + columns));
             // SAFETY: the tiles cover the result, and each goes to one thread.
             unsafe {
-                worker.tile(
-                    tile / (down * across),
-                    row..m.min(row + rows),
-                    column..n.min(column + columns),
-                )
-            };
+                match m {
+                    ..=FEW_ROWS => worker.short_tile(index, columns),
+                    _ => worker.tile(index, row..m.min(row + rows), columns),
+                }
+            }
         }
         Ok(())
     })
@@ -137,81 +141,108 @@ struct Worker<'a, T> {
 impl<T: Number> Worker<'_, T> {
     /// Computes `rows` and `columns` of product `index`, which no other thread may be computing.
     unsafe fn tile(&mut self, index: usize, rows: Range<usize>, columns: Range<usize>) {
-        let (MatmulDims { m, n, k, .. }, Blocking { block_columns, .. }) =
-            (self.dims, self.blocking);
+        let MatmulDims { m, n, k, .. } = self.dims;
         let whole_left = self.left.get(index).from(rows.start, 0);
         let pitch = columns.len().next_multiple_of(self.widths.vector);
         let tile = Rows { start: self.tile.as_mut_ptr::<T>(), pitch };
         // A strip that is finished in one go can take the place of the one before.
-        let is_one_go = k <= self.blocking.depth && columns.len() <= block_columns;
-        let strips = rows.len().div_ceil(STRIP);
-        for column in columns.clone().step_by(block_columns) {
-            let block = column..columns.end.min(column + block_columns);
-            for depth in even_parts(k, self.blocking.depth) {
-                let is_last = depth.end == k && block.end == columns.end;
-                let next =
-                    self.right.stored_row(depth.end, column).filter(|_| m <= FEW_ROWS && !is_last);
-                // SAFETY: all ranges are within the product's sizes, and the rooms fit the blocking.
-                unsafe {
-                    let panels = self.panels(index, depth.clone(), block.clone());
-                    for first in (0..rows.len()).step_by(LEFT_ROWS) {
-                        let shape = [LEFT_ROWS.min(rows.len() - first), depth.len()];
-                        let left = whole_left.from(first, depth.start).rows(
+        let is_one_go = k <= self.blocking.depth;
+        for depth in even_parts(k, self.blocking.depth) {
+            let turns = columns.len().div_ceil(self.widths.panel) * depth.len() / STEPS_PER_TURN;
+            // SAFETY: all ranges are within the product's sizes, and the rooms fit the blocking.
+            unsafe {
+                let panels = self.panels(index, depth.clone(), columns.clone());
+                for first in (0..rows.len()).step_by(LEFT_ROWS) {
+                    let shape = [LEFT_ROWS.min(rows.len() - first), depth.len()];
+                    let room = self.left_room.as_mut_ptr::<T>();
+                    let left = whole_left.from(first, depth.start).rows(self.arch, room, shape);
+                    for row in (first..first + shape[0]).step_by(STRIP) {
+                        let height = STRIP.min(rows.len() - row);
+                        let strip = tile.from(if is_one_go { 0 } else { row }, 0);
+                        let position = (index * m + rows.start + row) * n + columns.start;
+                        self.ahead.clear();
+                        let after = row + STRIP..rows.len().min(row + 2 * STRIP);
+                        for row in after.rev().filter(|_| whole_left.has_plain_rows()) {
+                            let start = whole_left.from(row, depth.start).at.start;
+                            self.ahead.push(start, depth.len() * size_of::<T>(), Intent::Read);
+                        }
+                        if depth.end == k {
+                            let region = Region::new(position, height, columns.len(), n);
+                            self.machine.foresee(region, &mut self.ahead);
+                        }
+                        self.ahead.spread_over(turns);
+                        let left = left.from(row - first, 0);
+                        panels.multiply(
                             self.arch,
-                            self.left_room.as_mut_ptr::<T>(),
-                            shape,
+                            left,
+                            height,
+                            depth.clone(),
+                            strip,
+                            &mut self.ahead,
                         );
-                        for row in (first..first + shape[0]).step_by(STRIP) {
-                            let height = STRIP.min(rows.len() - row);
-                            let strip = tile.from(if is_one_go { 0 } else { row }, 0);
-                            self.ahead.clear();
-                            if let Some((start, row_bytes)) = next {
-                                let share = (row_bytes * depth.len()).div_ceil(strips);
-                                self.ahead.push(start.wrapping_add(row / STRIP * share), share);
-                            } else if m > FEW_ROWS {
-                                let after = (row + STRIP..rows.len().min(row + 2 * STRIP))
-                                    .filter(|_| whole_left.has_plain_rows());
-                                for row in after.rev() {
-                                    self.ahead.push(
-                                        whole_left.from(row, depth.start).at.start,
-                                        depth.len() * size_of::<T>(),
-                                    );
-                                }
-                            }
-                            let position = (index * m + rows.start + row) * n + columns.start;
-                            if is_last {
-                                self.machine.foresee(
-                                    Region::new(position, height, columns.len(), n),
-                                    &mut self.ahead,
-                                );
-                            }
-                            self.ahead.spread_over(
-                                block.len().div_ceil(self.widths.panel) * depth.len()
-                                    / STEPS_PER_TURN,
-                            );
-                            let result = strip.from(0, column - columns.start);
-                            panels.multiply(
-                                self.arch,
-                                left.from(row - first, 0),
-                                height,
-                                depth.clone(),
-                                result,
-                                &mut self.ahead,
-                            );
-                            if is_last {
-                                self.machine.run_matrix(
-                                    position,
-                                    [height, columns.len()],
-                                    n,
-                                    strip.start,
-                                    pitch,
-                                );
-                            }
+                        if depth.end == k {
+                            let shape = [height, columns.len()];
+                            self.machine.run_matrix(position, shape, n, strip.start, pitch);
                         }
                     }
                 }
             }
         }
+    }
+
+    /// [`tile`](Self::tile) for a product of at most [`FEW_ROWS`] rows, which takes all of them.
+    unsafe fn short_tile(&mut self, index: usize, columns: Range<usize>) {
+        let (MatmulDims { m, n, k, .. }, width) = (self.dims, self.blocking.block_columns);
+        let pitch = columns.len().next_multiple_of(self.widths.vector);
+        let tile = Rows { start: self.tile.as_mut_ptr::<T>(), pitch };
+        let position = index * m * n + columns.start;
+        for depth in even_parts(k, self.blocking.depth) {
+            let turns =
+                m.div_ceil(STRIP) * (depth.len() / STEPS_PER_TURN) * (width / self.widths.panel);
+            // SAFETY: all ranges are within the product's sizes, and the rooms fit the blocking.
+            unsafe {
+                let left = self.left.get(index).from(0, depth.start);
+                let left = left.rows(self.arch, self.left_room.as_mut_ptr::<T>(), [m, depth.len()]);
+                for column in columns.clone().step_by(width) {
+                    let end = columns.end.min(column + width);
+                    self.ahead.clear();
+                    if end == columns.end && depth.end == k {
+                        let region = Region::new(position, m, columns.len(), n);
+                        self.machine.foresee(region, &mut self.ahead);
+                    } else {
+                        let (row, first) = if end < columns.end {
+                            (depth.start, end)
+                        } else {
+                            (depth.end, columns.start)
+                        };
+                        for column in
+                            (first..columns.end.min(first + width)).step_by(self.widths.panel).rev()
+                        {
+                            if let Some((start, row_bytes)) = self.right.stored_row(row, column) {
+                                self.ahead.push(start, row_bytes * depth.len(), Intent::Read);
+                            }
+                        }
+                    }
+                    self.ahead.spread_over(turns);
+                    let panels = self.panels(index, depth.clone(), column..end);
+                    for row in (0..m).step_by(STRIP) {
+                        let (left, strip) =
+                            (left.from(row, 0), tile.from(row, column - columns.start));
+                        let height = STRIP.min(m - row);
+                        panels.multiply(
+                            self.arch,
+                            left,
+                            height,
+                            depth.clone(),
+                            strip,
+                            &mut self.ahead,
+                        );
+                    }
+                }
+            }
+        }
+        // SAFETY: the tile is finished, and the machine has room for all of its rows.
+        unsafe { self.machine.run_matrix(position, [m, columns.len()], n, tile.start, pitch) };
     }
 
     unsafe fn panels(
