@@ -10,6 +10,8 @@ use fuel_core::{
     kernel::{BinaryOp, CompareOp, UnaryOp},
 };
 
+use crate::TensorCores;
+
 /// The type of a value in generated code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Type {
@@ -117,6 +119,10 @@ pub trait Dialect {
     /// The statement that writes `record` to the fault flag, unless another thread has written one.
     /// The flag starts as zeros, and a record's first word is not zero.
     fn raise(&self, record: [&str; FAULT_WORDS]) -> String;
+    /// Its spelling of tensor cores, which a [`Target`](crate::Target) that has them needs.
+    fn tensor_cores(&self) -> Option<&dyn TensorCores> {
+        None
+    }
 }
 
 /// The size of a fault flag, in 32-bit words: the kind, an index's two words, and an axis's size.

@@ -18,6 +18,7 @@ mod random;
 mod unfuse;
 mod variant;
 
+pub use code::TensorCores;
 pub use dialect::{Dialect, FAULT_WORDS, Port, Program, SharedArray, Type, read_fault};
 pub use plan::{Dispatch, MAX_POSITIONS, Plan, Slot, Target, Temporary};
 pub use variant::Variant;

@@ -23,6 +23,8 @@ pub const MAX_POSITIONS: usize = 1 << 31;
 pub struct Target {
     /// The fewest threads that a subgroup (a warp) has: a power of two, and 1 if there are none.
     pub subgroup_width: u32,
+    /// The half types that it multiplies on [tensor cores](crate::TensorCores).
+    pub tensor_core_dtypes: &'static [DType],
 }
 
 /// A buffer that a dispatch uses.
@@ -162,6 +164,12 @@ impl Planner {
         let mut planner = Self { plan: Plan::default(), target };
         method(&mut planner, job)?;
         Ok(planner.plan)
+    }
+
+    /// The dtype of `factors`, if they have one and tensor cores take it.
+    pub fn tensor_core_dtype(&self, factors: &[Array]) -> Option<DType> {
+        let all_are = |dtype: &DType| factors.iter().all(|factor| factor.dtype == *dtype);
+        self.target.tensor_core_dtypes.iter().copied().find(all_are)
     }
 
     pub fn temporary(&mut self, dtype: DType, count: usize) -> Array {

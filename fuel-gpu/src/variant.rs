@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use crate::{
     code::Code,
     dialect::{Dialect, Port, Program},
-    kernels::{Attention, Map, Rows, Scan, Scatter, Sort, Thin, Tiled},
+    kernels::{Attention, CoreAttention, CoreProduct, Map, Rows, Scan, Scatter, Sort, Thin, Tiled},
 };
 
 /// An algorithm with its classes chosen: all that a program's source depends on.
@@ -41,7 +41,8 @@ macro_rules! algorithms {
 
 algorithms!(
     Map "map", Rows "rows", Tiled "tiled_product", Thin "thin_product", Attention "attention",
-    Scatter "scatter", Scan "scan", Sort "sort"
+    Scatter "scatter", Scan "scan", Sort "sort", CoreProduct "tensor_core_product",
+    CoreAttention "tensor_core_attention"
 );
 
 /// One program. It holds a kernel's steps and the classes of its sizes and layouts, and no size,

@@ -139,6 +139,7 @@ impl Adapter {
     pub(crate) fn target(&self) -> Target {
         let has_subgroups = self.features.contains(Features::SUBGROUP);
         Target {
+            tensor_core_dtypes: &[],
             subgroup_width: if has_subgroups { self.info().subgroup_min_size.max(1) } else { 1 },
         }
     }

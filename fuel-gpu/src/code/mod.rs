@@ -1,11 +1,13 @@
 //! The emitter. Arithmetic on a [`Value`] writes one statement, and closures become blocks.
 
+mod tensor_cores;
 mod value;
 
 use std::cell::{Cell, RefCell};
 
 use fuel_core::{DType, Scalar};
 
+pub use tensor_cores::TensorCores;
 pub(crate) use value::{Quad, Term, Value, Variable};
 
 use crate::{

@@ -1,12 +1,16 @@
 //! Attention with an online softmax: a workgroup takes a tile of queries through the keys a block
 //! at a time, and rescales its sums whenever a row's greatest score grows. No score leaves it.
 
+mod cores;
+
 use std::array;
 
 use fuel_core::{
     Error, Result,
     kernel::{AttentionDims, BinaryOp, UnaryOp},
 };
+
+pub(crate) use cores::CoreAttention;
 
 use super::product::{DEPTH, Factor, Grid, Matrix, Panel, Sums};
 use crate::{
@@ -63,7 +67,12 @@ pub(super) fn plan(planner: &mut Planner, job: &Job<'_>) -> Result<()> {
     if attention.score.counts_positions() {
         within_limit(scores.count())?;
     }
-    planner.dispatch(attention, arguments, groups);
+    match planner.tensor_core_dtype(&job.inputs[..3]) {
+        Some(dtype) if rows == cores::ROWS && scores.k <= cores::MOST_DEPTH => {
+            planner.dispatch(CoreAttention::new(attention, dtype, scores.k), arguments, groups)
+        }
+        _ => planner.dispatch(attention, arguments, groups),
+    }
     Ok(())
 }
 
@@ -94,9 +103,8 @@ impl Emit for Attention {
         let weights = code.shared_quads(dtype, rows * KEYS / 4);
         let weights = Panel { memory: weights, offset: 0, lines: rows, along_depth: true };
 
-        let (zero, lowest) = (code.zero(dtype), code.float(f64::NEG_INFINITY, dtype));
-        let [greatest, totals] = [lowest, zero].map(|start| [start; 4].map(Value::variable));
         let sums = Sums::new(code, dtype, 4, columns / TEAM);
+        let softmaxes: Vec<_> = sums.all.chunks(sums.columns).map(Softmax::new).collect();
         code.stride(0, self.n, KEYS, |first_key| {
             let scores = Sums::new(code, dtype, 4, 4);
             code.stride(0, self.depth, DEPTH, |depth| {
@@ -111,22 +119,20 @@ impl Emit for Attention {
                 });
                 code.barrier();
             });
-            let scores = self.scores(&scores, batch, own_row, first_key + member * 4);
-
-            let own = array::from_fn(|row| {
-                scores[row].into_iter().fold(greatest[row].get(), |a, b| a.binary(BinaryOp::Max, b))
+            let scores: [_; 4] = array::from_fn(|row| {
+                let products = &scores.all[row * 4..][..4];
+                self.scores(products, batch, own_row + row as u32, first_key + member * 4)
             });
-            let new_greatest = across_team(memory, own, BinaryOp::Max);
-            for (row, sums) in sums.all.chunks(sums.columns).enumerate() {
-                // While a row is all −∞ its weights are 0, and if it stays so it ends as 0 / 0.
-                let shift = new_greatest[row].equals(lowest).select(zero, new_greatest[row]);
-                let weigh = |score: Value<'c>| (score - shift).unary(UnaryOp::Exp);
-                let (scale, line) = (weigh(greatest[row].get()), scores[row].map(weigh));
-                greatest[row].set(new_greatest[row]);
-                totals[row]
-                    .set(totals[row].get() * scale + (line[0] + line[1] + line[2] + line[3]));
-                sums.iter().for_each(|sum| sum.set(sum.get() * scale));
-                weights.set_line(team, member, code.index(row as u32), line);
+
+            let own = array::from_fn(|row| softmaxes[row].greatest_with(&scores[row]));
+            for (row, greatest) in across_team(memory, own, BinaryOp::Max).into_iter().enumerate() {
+                let line = softmaxes[row].weigh(&scores[row], greatest);
+                weights.set_line(
+                    team,
+                    member,
+                    code.index(row as u32),
+                    array::from_fn(|at| line[at]),
+                );
             }
 
             code.stride(0, KEYS, DEPTH, |key| {
@@ -140,10 +146,9 @@ impl Emit for Attention {
             });
         });
 
-        let totals = across_team(memory, totals.map(Variable::get), BinaryOp::Add);
-        for (sums, total) in sums.all.chunks(sums.columns).zip(totals) {
-            sums.iter().for_each(|sum| sum.set(sum.get() / total));
-        }
+        let totals = array::from_fn(|row| softmaxes[row].total.get());
+        let totals = across_team(memory, totals, BinaryOp::Add);
+        softmaxes.iter().zip(totals).for_each(|(softmax, total)| softmax.divide(total));
         Variable::take_turns(&sums.all, sums.columns, |row, sums| {
             code.when((own_row + row).below(self.m), || {
                 let run = self.body.run(batch * self.m + own_row + row);
@@ -156,27 +161,65 @@ impl Emit for Attention {
 }
 
 impl Attention {
-    /// The scores of a square of products, with −∞ past the queries and the keys.
+    /// The scores of one query's products with neighbouring keys: −∞ past the queries and the keys.
     fn scores<'c>(
         &'c self,
-        products: &Sums<'c>,
+        products: &[Variable<'c>],
         batch: Value<'c>,
-        first_row: Value<'c>,
+        row: Value<'c>,
         first_key: Value<'c>,
-    ) -> [Quad<'c>; 4] {
+    ) -> Vec<Value<'c>> {
         let code = batch.code;
-        array::from_fn(|line| {
-            let row = first_row + line as u32;
-            let run = self.score.run(batch * self.m + row.min(code.index(self.m) - 1));
-            array::from_fn(|lane| {
-                let (key, product) = (first_key + lane as u32, products.all[line * 4 + lane].get());
-                let score = code.float(f64::NEG_INFINITY, product.dtype).variable();
-                code.when(row.below(self.m) & key.below(self.n), || {
-                    score.set(run.finish(key, &[product])[0]);
-                });
-                score.get()
-            })
-        })
+        let run = self.score.run(batch * self.m + row.min(code.index(self.m) - 1));
+        let scores = (0u32..).zip(products).map(|(lane, product)| {
+            let (key, product) = (first_key + lane, product.get());
+            let score = code.float(f64::NEG_INFINITY, product.dtype).variable();
+            code.when(row.below(self.m) & key.below(self.n), || {
+                score.set(run.finish(key, &[product])[0]);
+            });
+            score.get()
+        });
+        scores.collect()
+    }
+}
+
+/// One thread's share of one query's softmax.
+struct Softmax<'s, 'c> {
+    greatest: Variable<'c>,
+    /// The sum of this thread's weights.
+    total: Variable<'c>,
+    /// The weighted values.
+    sums: &'s [Variable<'c>],
+}
+
+impl<'s, 'c> Softmax<'s, 'c> {
+    fn new(sums: &'s [Variable<'c>]) -> Self {
+        let zero = sums[0].get();
+        let greatest = zero.code.float(f64::NEG_INFINITY, zero.dtype).variable();
+        Self { greatest, total: zero.variable(), sums }
+    }
+
+    fn greatest_with(&self, scores: &[Value<'c>]) -> Value<'c> {
+        scores.iter().fold(self.greatest.get(), |a, &b| a.binary(BinaryOp::Max, b))
+    }
+
+    /// The weights of `scores`, after rescaling all so far to the row's new `greatest`.
+    fn weigh(&self, scores: &[Value<'c>], greatest: Value<'c>) -> Vec<Value<'c>> {
+        let float = |value| greatest.code.float(value, greatest.dtype);
+        // While a row is all −∞ its weights are 0, and if it stays so it ends as 0 / 0.
+        let shift = greatest.equals(float(f64::NEG_INFINITY)).select(float(0.0), greatest);
+        let weigh = |&score: &Value<'c>| (score - shift).unary(UnaryOp::Exp);
+        let (scale, weights) =
+            (weigh(&self.greatest.get()), Vec::from_iter(scores.iter().map(weigh)));
+        let added = weights[1..].iter().fold(weights[0], |sum, &weight| sum + weight);
+        self.greatest.set(greatest);
+        self.total.set(self.total.get() * scale + added);
+        self.sums.iter().for_each(|sum| sum.set(sum.get() * scale));
+        weights
+    }
+
+    fn divide(&self, total: Value<'c>) {
+        self.sums.iter().for_each(|sum| sum.set(sum.get() / total));
     }
 }
 

@@ -17,9 +17,9 @@ use fuel_core::{
     kernel::{Family, Geometry},
 };
 
-pub(crate) use attention::Attention;
+pub(crate) use attention::{Attention, CoreAttention};
 pub(crate) use map::Map;
-pub(crate) use product::{Thin, Tiled};
+pub(crate) use product::{CoreProduct, Thin, Tiled};
 pub(crate) use rows::Rows;
 pub(crate) use scan::Scan;
 pub(crate) use scatter::Scatter;

@@ -122,6 +122,11 @@ impl Factor {
         })
     }
 
+    /// Whether it is loaded four elements at a time.
+    pub fn has_quads(&self) -> bool {
+        matches!(self.layout, Layout::Matrix { quads: true, .. })
+    }
+
     /// Entry `batch` of the batch.
     pub fn open<'c>(&'c self, batch: Value<'c>) -> Reader<'c> {
         Reader { factor: self, code: batch.code, start: self.batch.locate(batch.code, batch) }

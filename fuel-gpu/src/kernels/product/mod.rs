@@ -1,6 +1,8 @@
 //! Matrix products. A convolution is one too: filters times patches that are never stored.
 
+mod cores;
 mod factor;
+mod strip;
 mod thin;
 mod tile;
 mod tiled;
@@ -10,7 +12,9 @@ use fuel_core::{
     kernel::{MatmulDims, Window},
 };
 
+pub(crate) use cores::CoreProduct;
 pub(super) use factor::{Factor, Matrix};
+pub(super) use strip::{SLICE, Seat, Strip};
 pub(crate) use thin::Thin;
 pub(super) use tile::{DEPTH, Panel, Sums};
 pub(crate) use tiled::Tiled;
@@ -94,6 +98,11 @@ fn dispatch(
     let body = arguments.body(job, Walk::widest(dims.n));
     let product =
         Product { left, right, body, m: arguments.word(dims.m), k: arguments.word(dims.k) };
+    if let Some(dtype) = planner.tensor_core_dtype(&job.inputs[..2])
+        && dims.m.min(dims.n) >= cores::LEAST_SIDE
+    {
+        return cores::plan(planner, arguments, product, dims, dtype);
+    }
     let is_wide = job.inputs[0].dtype.size_in_bytes() == 8;
     match dims.m.min(dims.n) {
         ..=THIN_SIDE => thin::plan(planner, arguments, product, dims, is_wide),

@@ -22,6 +22,11 @@ pub(crate) struct Tiled {
     squares: [u32; 2],
 }
 
+pub(super) fn fills_large_tiles(dims: MatmulDims) -> bool {
+    let large_tiles = dims.batch * dims.m.div_ceil(128) * dims.n.div_ceil(128);
+    dims.m.min(dims.n) > 64 && large_tiles >= MIN_LARGE_TILES
+}
+
 pub(super) fn plan(
     planner: &mut Planner,
     mut arguments: Arguments,
@@ -29,10 +34,9 @@ pub(super) fn plan(
     dims: MatmulDims,
     is_wide: bool,
 ) {
-    let large_tiles = dims.batch * dims.m.div_ceil(128) * dims.n.div_ceil(128);
     let (side, squares) = match is_wide {
         true => (64, [1, 1]),
-        false if dims.m.min(dims.n) > 64 && large_tiles >= MIN_LARGE_TILES => (128, [2, 2]),
+        false if fills_large_tiles(dims) => (128, [2, 2]),
         false => (64, [2, 1]),
     };
     let (grid, groups) = Grid::new(&mut arguments, dims, [side; 2]);
