@@ -1,8 +1,11 @@
 //! The state that all handles to one device share.
 
-use std::sync::{
-    Arc, Mutex, Weak,
-    atomic::{AtomicBool, Ordering::Relaxed},
+use std::{
+    ops::Range,
+    sync::{
+        Arc, Mutex, Weak,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use fuel_core::{
@@ -115,6 +118,23 @@ impl Runtime {
     pub(crate) fn download(&self, from: &Buffer, byte_offset: usize, to: &mut [u8]) -> Result<()> {
         self.meter.count_copy(to.len());
         self.backend.download(from, byte_offset, to)
+    }
+
+    /// These `bytes` of a buffer of `source`: copied by the backend if it can, or through the host.
+    pub(crate) fn copy_from(
+        &self,
+        source: &Self,
+        buffer: &Buffer,
+        bytes: Range<usize>,
+        dtype: DType,
+    ) -> Result<Storage> {
+        let len = self.within_limit(bytes.len())?;
+        if let Some(copy) = self.backend.copy_from(&*source.backend, buffer, bytes.clone())? {
+            return Ok(Storage::new(copy, len, &self.meter));
+        }
+        let mut data = HostData::zeroed_vec::<u8>(len)?;
+        source.download(buffer, bytes.start, &mut data)?;
+        self.upload(dtype, HostData::from_vec(data))
     }
 
     fn within_limit(&self, bytes: usize) -> Result<usize> {

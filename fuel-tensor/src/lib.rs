@@ -26,7 +26,9 @@ pub use backprop::{TensorId, Var, no_grad};
 pub use device::{Device, DeviceCapabilities, DeviceType};
 pub use fuel_core::{
     Context, D, DType, Error, Fault, FloatDType, IntDType, NdArray, Requirement, Result, Shape,
-    WithDType, backend::DeviceLocation, bail, shape,
+    WithDType,
+    backend::{DeviceLocation, Precision},
+    bail, shape,
 };
 pub use fuel_graph::{Counters, RandomStream};
 pub use half::{bf16, f16};

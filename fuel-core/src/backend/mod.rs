@@ -4,7 +4,7 @@ mod buffer;
 mod description;
 mod location;
 
-use std::{any::Any, sync::Arc};
+use std::{any::Any, ops::Range, sync::Arc};
 
 pub use buffer::{Buffer, HostData};
 pub use description::{DeviceDescription, DeviceLimits};
@@ -57,6 +57,25 @@ pub trait DynBackendDevice: Any + Send + Sync {
     fn submit(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
         work()
     }
+
+    /// A buffer that holds these `bytes` of a buffer of `source`, if this device can copy them
+    /// itself. With `None` they go through the host.
+    fn copy_from(
+        &self,
+        _source: &dyn DynBackendDevice,
+        _buffer: &Buffer,
+        _bytes: Range<usize>,
+    ) -> Result<Option<Buffer>> {
+        Ok(None)
+    }
+
+    /// The precision that its `F32` products now have at least.
+    fn precision(&self) -> Precision {
+        Precision::Full
+    }
+
+    /// Allows later launches this precision. A device with nothing to gain from it ignores it.
+    fn set_precision(&self, _precision: Precision) {}
 }
 
 impl dyn DynBackendDevice {
@@ -70,6 +89,17 @@ impl std::fmt::Debug for dyn DynBackendDevice {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "DynBackendDevice({})", self.describe().name)
     }
+}
+
+/// How accurate a device's `F32` products must be.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Precision {
+    /// As accurate as a loop of fused multiply-adds.
+    #[default]
+    Full,
+    /// The factors may be rounded to TF32's 11 significant bits, for NVIDIA's tensor cores.
+    Tf32,
 }
 
 /// What a device knows of a kernel's fault once it has [started](DynBackendDevice::start) it.

@@ -12,6 +12,7 @@ use fuel_core::{Error, Origin, Result, backend::HostData};
 
 use crate::{
     Recorder, Runtime, Value,
+    counters::Storage,
     faults::{Doubts, spread_doubts, spread_failures},
     node::{Op, State},
     program::{Bindings, Program, Want},
@@ -50,12 +51,25 @@ impl Runtime {
         origin: Origin,
     ) -> Result<Vec<T>> {
         let recorder = Recorder::new(self, origin);
-        let size = value.dtype().size_in_bytes();
-        let count = value.shape().elem_count() * size / size_of::<T>().max(1);
+        let count =
+            value.shape().elem_count() * value.dtype().size_in_bytes() / size_of::<T>().max(1);
         let mut elements = recorder.check(HostData::zeroed_vec::<T>(count))?;
         if elements.is_empty() {
             return Ok(elements);
         }
+        let (storage, byte_offset, doubts) = self.store(value, origin)?;
+        let bytes = bytemuck::cast_slice_mut(&mut elements);
+        recorder.check(self.download(&storage.buffer, byte_offset, bytes))?;
+        doubts.wait()?.map_or(Ok(elements), |failure| Err(failure.into()))
+    }
+
+    /// Computes `value`, and gives a buffer that has its elements in order from a byte offset on.
+    fn store(
+        self: &Arc<Self>,
+        value: &Value,
+        origin: Origin,
+    ) -> Result<(Arc<Storage>, usize, Doubts)> {
+        let (recorder, size) = (Recorder::new(self, origin), value.dtype().size_in_bytes());
         let (mut base, mut view) = (value.base(), value.view());
         if !view.is_contiguous()
             || base.dtype().size_in_bytes() != size
@@ -65,13 +79,12 @@ impl Runtime {
             view = base.view();
         }
         self.eval([&base])?;
-        let (storage, doubts) = match &*base.state() {
-            State::Ready(storage, doubts) => (storage.clone(), doubts.clone()),
-            _ => return recorder.refuse(Error::msg("evaluation left the value pending")),
-        };
-        let bytes = bytemuck::cast_slice_mut(&mut elements);
-        recorder.check(self.download(&storage.buffer, view.offset() * size, bytes))?;
-        doubts.wait()?.map_or(Ok(elements), |failure| Err(failure.into()))
+        match &*base.state() {
+            State::Ready(storage, doubts) => {
+                Ok((storage.clone(), view.offset() * size, doubts.clone()))
+            }
+            _ => recorder.refuse(Error::msg("evaluation left the value pending")),
+        }
     }
 
     /// Computes those of `pending` that something else refers to, unless that would free less
@@ -160,9 +173,11 @@ impl Runtime {
             value.publish(State::Failed(failure));
             return Ok(());
         }
-        let data = HostData::from_vec(from.read::<u8>(&source, value.origin())?);
-        let storage =
-            self.upload(value.dtype(), data).map_err(|error| value.origin().blame(error))?;
+        let (origin, dtype) = (value.origin(), value.dtype());
+        let (stored, start, _) = from.store(&source, origin)?;
+        let bytes = start..start + value.shape().elem_count() * dtype.size_in_bytes();
+        let copy = self.copy_from(from, &stored.buffer, bytes, dtype);
+        let storage = copy.map_err(|error| origin.blame(error))?;
         value.publish(State::Ready(Arc::new(storage), Doubts::default()));
         Ok(())
     }

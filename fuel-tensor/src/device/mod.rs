@@ -12,7 +12,7 @@ use std::{
 use fuel_backends::{CpuBackend, discovery::Machine};
 use fuel_core::{
     Error, Result,
-    backend::{DeviceLocation, DynBackendDevice},
+    backend::{DeviceLocation, DynBackendDevice, Precision},
 };
 use fuel_graph::{Counters, Runtime};
 
@@ -272,6 +272,29 @@ impl Device {
     /// ```
     pub fn set_strict(&self, strict: bool) {
         self.runtime().set_strict(strict);
+    }
+
+    /// Lets the `F32` products that are evaluated from now on be less accurate, or no longer. A
+    /// device with nothing to gain from that ignores it.
+    ///
+    /// ```
+    /// # use fuel_tensor::{Device, Precision};
+    /// let device = Device::cpu();
+    /// device.set_precision(Precision::Tf32);
+    /// assert_eq!(device.precision(), Precision::Full);
+    /// ```
+    pub fn set_precision(&self, precision: Precision) {
+        self.as_dyn().set_precision(precision);
+    }
+
+    /// The precision that its `F32` products have at least.
+    ///
+    /// ```
+    /// # use fuel_tensor::{Device, Precision};
+    /// assert_eq!(Device::best_available().precision(), Precision::Full);
+    /// ```
+    pub fn precision(&self) -> Precision {
+        self.as_dyn().precision()
     }
 
     #[inline]
