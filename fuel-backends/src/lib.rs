@@ -6,5 +6,7 @@ mod cpu;
 pub mod discovery;
 
 pub use cpu::{CpuBackend, SimdLevel};
+#[cfg(feature = "cuda")]
+pub use fuel_cuda as cuda;
 #[cfg(feature = "wgpu")]
 pub use fuel_wgpu as wgpu;

@@ -3,6 +3,8 @@
 //! Implement [`DynBackendDevice`], pass it to [`Device::custom`](crate::Device::custom), and check
 //! it with [`conformance::run`].
 
+#[cfg(feature = "cuda")]
+pub use fuel_backends::cuda;
 #[cfg(feature = "wgpu")]
 pub use fuel_backends::wgpu;
 pub use fuel_backends::{CpuBackend, SimdLevel};

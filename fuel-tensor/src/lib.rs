@@ -24,6 +24,8 @@ pub mod scalar;
 
 pub use backprop::{TensorId, Var, no_grad};
 pub use device::{Device, DeviceCapabilities, DeviceType};
+#[cfg(feature = "cuda")]
+pub use fuel_backends::cuda::CudaDevice;
 pub use fuel_core::{
     Context, D, DType, Error, Fault, FloatDType, IntDType, NdArray, Requirement, Result, Shape,
     WithDType,

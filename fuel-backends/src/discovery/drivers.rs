@@ -9,12 +9,39 @@ use fuel_core::{Error, Result, backend::DynBackendDevice};
 
 use super::{Found, Gpu};
 
-const NO_CUDA: &str = "this build of Fuel has no CUDA backend";
+#[cfg(feature = "cuda")]
+pub(super) fn probe_cuda() -> Found {
+    use super::{GpuApi, GpuKind};
 
+    const NVIDIA: u32 = 0x10de;
+    let cards = fuel_cuda::CudaBackend::probe().map_err(|error| error.to_string())?;
+    let gpus = cards.into_iter().map(|(card, description)| Gpu {
+        description,
+        api: GpuApi::Cuda,
+        kind: GpuKind::Discrete,
+        vendor_id: NVIDIA,
+        pci_address: Some(card.pci_address),
+    });
+    Ok(gpus.collect())
+}
+
+#[cfg(feature = "cuda")]
+pub(super) fn open_cuda(gpu: &Gpu) -> Result<Arc<dyn DynBackendDevice>> {
+    let fuel_core::backend::DeviceLocation::Cuda { device_id } = gpu.location() else {
+        return Err(Error::Device("CUDA has no such device".into()));
+    };
+    Ok(Arc::new(fuel_cuda::CudaBackend::new(device_id)?))
+}
+
+#[cfg(not(feature = "cuda"))]
+const NO_CUDA: &str = "this build of Fuel lacks the `cuda` feature";
+
+#[cfg(not(feature = "cuda"))]
 pub(super) fn probe_cuda() -> Found {
     Err(NO_CUDA.into())
 }
 
+#[cfg(not(feature = "cuda"))]
 pub(super) fn open_cuda(_: &Gpu) -> Result<Arc<dyn DynBackendDevice>> {
     Err(Error::Device(NO_CUDA.into()))
 }

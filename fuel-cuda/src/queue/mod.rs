@@ -1,0 +1,111 @@
+//! The way from a launch to the card: gathered, compiled together, and issued or replayed.
+
+mod batch;
+mod command;
+mod replay;
+
+use std::sync::{Arc, Mutex};
+
+use fuel_core::{Error, Result};
+
+use crate::{
+    CudaOptions,
+    api::context::CudaStream,
+    compile::Compiler,
+    lock,
+    memory::{Completion, MemoryPool},
+};
+use batch::Batch;
+pub(crate) use batch::Memory;
+pub(crate) use command::Command;
+use replay::Replayer;
+
+/// A long evaluation goes out in parts, so that the card starts while the host carries on.
+const MOST_COMMANDS: usize = 128;
+
+/// All work for one stream.
+pub(crate) struct Queue {
+    pub stream: Arc<CudaStream>,
+    pub pool: Arc<MemoryPool>,
+    pub compiler: Compiler,
+    /// Its lock also keeps the kernels of two products, which share a workspace, apart.
+    replayer: Mutex<Replayer>,
+}
+
+impl Queue {
+    pub fn new(
+        stream: Arc<CudaStream>,
+        pool: Arc<MemoryPool>,
+        options: &CudaOptions,
+    ) -> Result<Self> {
+        let compiler = Compiler::new(&stream, options.cache_folder.clone())?;
+        let replayer = Mutex::new(Replayer::new(&stream, options.graphs)?);
+        Ok(Self { stream, pool, compiler, replayer })
+    }
+
+    /// Gathers the commands that `work` pushes, and issues them at the end of the outermost call.
+    pub fn gather<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let Some(_opened) = Batch::open(&self.pool) else { return work() };
+        let outcome = work();
+        let issued = self.flush();
+        outcome.and_then(|value| issued.map(|()| value))
+    }
+
+    /// Adds the commands of one launch, and the memory that they use, to the open batch.
+    pub fn push<'a>(
+        &self,
+        commands: impl IntoIterator<Item = Command>,
+        memory: impl IntoIterator<Item = &'a Memory>,
+    ) -> Result<()> {
+        let gathered = self.in_batch(|batch| {
+            batch.commands.extend(commands);
+            memory.into_iter().for_each(|memory| batch.hold(memory));
+            batch.commands.len()
+        })?;
+        if gathered >= MOST_COMMANDS { self.flush() } else { Ok(()) }
+    }
+
+    /// The end of the open batch. Whatever may flush the batch must come before this.
+    pub fn completion(&self) -> Result<Arc<Completion>> {
+        self.in_batch(|batch| batch.completion.get_or_insert_default().clone())
+    }
+
+    /// Issues what this thread has gathered.
+    pub fn flush(&self) -> Result<()> {
+        let Some(mut batch) = Batch::take(&self.pool) else { return Ok(()) };
+        let commands = std::mem::take(&mut batch.commands);
+        let loaded = self.compiler.load(commands.iter().filter_map(Command::entry));
+        let issued = loaded.and_then(|()| lock(&self.replayer).issue(commands));
+        let placed = batch.completion.take().map_or(Ok(()), |end| end.place(&self.stream));
+        issued.and(placed)
+    }
+
+    /// Memory for a command to write. It may be a block that gathered commands still read.
+    pub fn allocate(&self, bytes: usize) -> Result<Memory> {
+        let spare = self.pool.sizes_for(bytes).and_then(|sizes| {
+            Batch::with(&self.pool, |batch| batch.reuse(|size| sizes.contains(&size)))?
+        });
+        spare.map_or_else(|| self.allocate_idle(bytes), |block| Ok(Memory(block, bytes)))
+    }
+
+    /// Memory that no gathered command uses, so that a copy may overtake them.
+    pub fn allocate_idle(&self, bytes: usize) -> Result<Memory> {
+        let block = match self.pool.take(bytes) {
+            // The batch lets go of its spare blocks once it is issued.
+            Err(Error::OutOfMemory { .. }) => self.flush().and_then(|()| self.pool.take(bytes)),
+            other => other,
+        }?;
+        Ok(Memory(Arc::new(block), bytes))
+    }
+
+    /// How many graphs have been launched, and how many of their nodes updated first.
+    pub fn replays_and_updates(&self) -> (usize, usize) {
+        let replayer = lock(&self.replayer);
+        (replayer.replays, replayer.updates)
+    }
+
+    fn in_batch<T>(&self, change: impl FnOnce(&mut Batch) -> T) -> Result<T> {
+        let ending = || Error::Device("a thread that is ending cannot launch kernels".into());
+        Batch::with(&self.pool, change).ok_or_else(ending)
+    }
+}
