@@ -147,8 +147,13 @@ impl Runtime {
             return Ok(());
         }
         let plan = self.plan(&program).map_err(|error| last.blame(error))?;
-        self.backend().submit(&mut || {
+        let submitted = self.backend().submit(&mut || {
             plan.tasks.iter().try_for_each(|task| self.run_task(task, &mut bindings))
+        });
+        // A device that gathers its launches fails at the end, where no one op is at fault.
+        submitted.map_err(|error| match error {
+            Error::Op { .. } => error,
+            other => last.blame(other),
         })?;
         if !bindings.failures.is_empty() {
             spread_failures(&program, &bindings, |index| plan.representatives[index]);
