@@ -103,14 +103,15 @@ impl Compiler {
 
     /// Gives each of `entries` its function.
     pub fn load<'a>(&self, entries: impl Iterator<Item = &'a Entry>) -> Result<()> {
-        let mut missing: Vec<_> = entries.filter(|entry| entry.function.get().is_none()).collect();
-        missing.retain(|entry| self.read(entry).is_none());
-        if missing.is_empty() {
+        let mut by_key: FxHashMap<u128, Vec<&Entry>> = FxHashMap::default();
+        for entry in entries.filter(|entry| entry.function.get().is_none()) {
+            by_key.entry(entry.key).or_default().push(entry);
+        }
+        let kernels: Vec<_> =
+            by_key.into_values().filter(|same| self.read(same).is_none()).collect();
+        if kernels.is_empty() {
             return Ok(());
         }
-        let mut by_key: FxHashMap<u128, Vec<&Entry>> = FxHashMap::default();
-        missing.into_iter().for_each(|entry| by_key.entry(entry.key).or_default().push(entry));
-        let kernels: Vec<_> = by_key.into_values().collect();
 
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let (fewest, most) = KERNELS_PER_PROGRAM;
@@ -129,14 +130,14 @@ impl Compiler {
         })
     }
 
-    /// Loads `entry` from disk, if it is there and sound.
-    fn read(&self, entry: &Entry) -> Option<()> {
-        let stored = self.disk.as_ref()?.find(entry.key)?;
+    /// Loads the kernel of entries with the `same` source from disk, if it is there and sound.
+    fn read(&self, same: &[&Entry]) -> Option<()> {
+        let stored = self.disk.as_ref()?.find(same[0].key)?;
         let module = match self.modules.get(stored.checksum) {
             Some(module) => module,
             None => self.load_module(stored.cubin()?).ok()?,
         };
-        entry.find_in(&module).ok()?;
+        same.iter().try_for_each(|entry| entry.find_in(&module)).ok()?;
         self.read_from_disk.fetch_add(1, Relaxed);
         Some(())
     }
