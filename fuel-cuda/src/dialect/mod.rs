@@ -19,11 +19,15 @@ pub(crate) const PRELUDE: &str = concat!(include_str!("ptx.cuh"), include_str!("
 /// The source of a kernel named `FUEL_KERNEL`. Its parameters are a pointer for each port, one to
 /// the fault flag if it can fault, and the argument words.
 pub(crate) fn source(variant: &Variant) -> String {
-    variant.source(&CudaC { ports: variant.ports() })
+    let keeps_tiles = ["product", "attention"].iter().any(|kind| variant.name().ends_with(kind));
+    variant.source(&CudaC { ports: variant.ports(), keeps_tiles })
 }
 
 struct CudaC<'a> {
     ports: &'a [Port],
+    /// Whether it holds tiles in registers. Unless told that one block to a multiprocessor will do,
+    /// the assembler spills some of those to fit another block.
+    keeps_tiles: bool,
 }
 
 fn spell(Type { dtype, quad }: Type) -> String {
@@ -42,10 +46,10 @@ impl Dialect for CudaC<'_> {
                 array.len
             );
         }
-        let threads = program.threads;
+        let (threads, blocks) = (program.threads, if self.keeps_tiles { ", 1" } else { "" });
         let _ = write!(
             source,
-            "extern \"C\" __global__ void __launch_bounds__({threads}) FUEL_KERNEL("
+            "extern \"C\" __global__ void __launch_bounds__({threads}{blocks}) FUEL_KERNEL("
         );
         for (number, port) in program.ports.iter().enumerate() {
             let dtype = if port.dtype == DType::Bool { DType::U8 } else { port.dtype };
