@@ -1,0 +1,18 @@
+//! Tests for any CUDA card, real or emulated. They fail where there is none.
+//!
+//! ```text
+//! scripts/emulate-gpus cargo test --workspace --test cuda_card -- --ignored
+//! ```
+
+mod cache;
+mod conformance;
+mod handle;
+mod memory;
+mod products;
+#[path = "../common/rehearsal.rs"]
+mod rehearsal;
+mod replay;
+mod suite;
+#[path = "../common/tensors.rs"]
+mod tensors;
+mod transfers;
