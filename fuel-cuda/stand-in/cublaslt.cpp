@@ -124,7 +124,6 @@ static void multiply(const Operation& operation, const void* a, const Layout& a_
     }
 }
 
-
 struct Library : Object {};
 static long descriptors = 0;
 
@@ -198,9 +197,8 @@ int cublasLtMatmulAlgoGetHeuristic(Library* library, Operation* operation, Layou
     own(library);
     *found = 0;
     if (int status = check(*operation, *a, *b, *d)) return status;
-    uint64_t bias = (*operation)[BIAS_POINTER] | 256;
     *results = {};
-    results->algorithm = {{(*preference)[ALIGN_A], (*preference)[ALIGN_B], (*preference)[ALIGN_D], bias & -bias}};
+    results->algorithm = {{(*preference)[ALIGN_A], (*preference)[ALIGN_B], (*preference)[ALIGN_D], 16}};
     *found = 1;
     return OK;
 }

@@ -19,6 +19,9 @@ use super::{
 /// What NVIDIA recommends from Hopper on. Earlier cards use less of it.
 const WORKSPACE_BYTES: usize = 32 << 20;
 
+/// Its kernels may assume this of a bias, and no preference can tell them otherwise.
+pub const BIAS_ALIGNMENT: u64 = 16;
+
 /// How a batch of matrices is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Matrix {
@@ -41,8 +44,7 @@ pub struct Problem {
     pub b: Matrix,
     pub d: Matrix,
     pub batch: usize,
-    /// The alignment of the bias, if there is one.
-    pub bias: Option<u32>,
+    pub has_bias: bool,
     pub allows_tf32: bool,
 }
 
@@ -196,9 +198,9 @@ fn operation(problem: &Problem) -> Result<Owned<lt::cublasLtMatmulDescOpaque_t>>
         DType::F32 if problem.allows_tf32 => (CUBLAS_COMPUTE_32F_FAST_TF32, CUDA_R_32F),
         _ => (CUBLAS_COMPUTE_32F, CUDA_R_32F),
     };
-    let epilogue = match problem.bias {
-        Some(_) => lt::cublasLtEpilogue_t::CUBLASLT_EPILOGUE_BIAS,
-        None => lt::cublasLtEpilogue_t::CUBLASLT_EPILOGUE_DEFAULT,
+    let epilogue = match problem.has_bias {
+        true => lt::cublasLtEpilogue_t::CUBLASLT_EPILOGUE_BIAS,
+        false => lt::cublasLtEpilogue_t::CUBLASLT_EPILOGUE_DEFAULT,
     };
     // `CUBLAS_OP_N` is 0 and `CUBLAS_OP_T` is 1.
     let attributes = [
@@ -213,8 +215,8 @@ fn operation(problem: &Problem) -> Result<Owned<lt::cublasLtMatmulDescOpaque_t>>
         for (attribute, value) in attributes {
             set!(cublasLtMatmulDescSetAttribute(operation, attribute, value))?;
         }
-        // The heuristic takes the alignment of the bias from its address, which it never reads.
-        let bias = u64::from(problem.bias.unwrap_or(0));
+        // The heuristic may look at the address of the bias, but never reads from it.
+        let bias = if problem.has_bias { BIAS_ALIGNMENT } else { 0 };
         set!(cublasLtMatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias))?;
         Ok(operation)
     }
@@ -245,14 +247,12 @@ fn layout(matrix: &Matrix, batch: usize) -> Result<Owned<lt::cublasLtMatrixLayou
 fn preference(problem: &Problem) -> Result<Owned<lt::cublasLtMatmulPreferenceOpaque_t>> {
     // The other schemes add the parts of a split product in the output's dtype.
     let scheme = lt::cublasLtReductionScheme_t::CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
-    // Some kernels load the bias in the vectors in which they store the result.
-    let result_alignment = problem.d.alignment.min(problem.bias.unwrap_or(u32::MAX));
     let attributes = [
         (CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, scheme as u32),
         (CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, problem.a.alignment),
         (CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, problem.b.alignment),
-        (CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, result_alignment),
-        (CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, result_alignment),
+        (CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, problem.d.alignment),
+        (CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, problem.d.alignment),
     ];
     // SAFETY: the library is there, the workspace's size has 64 bits, and the rest have 32.
     unsafe {

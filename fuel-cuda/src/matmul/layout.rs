@@ -5,7 +5,7 @@
 
 use fuel_core::{DType, View, kernel::MatmulDims};
 
-use crate::api::blas::Matrix;
+use crate::api::blas::{BIAS_ALIGNMENT, Matrix};
 
 /// cuBLASLt's kernels count in `i32`, and some put the batch on a short axis of their grid.
 const MOST_SIZE: usize = i32::MAX as usize;
@@ -44,16 +44,17 @@ impl Placed<'_> {
         stored(across, down, false).or_else(|| stored(down, across, true))
     }
 
-    /// Whether the view repeats one contiguous row of `n` values.
+    /// Whether the view repeats one aligned, contiguous row of `n` values.
     pub fn is_bias(self, dims: MatmulDims) -> bool {
         let rows = self.0.reshape(&[dims.batch * dims.m, dims.n]);
-        rows.is_some_and(|rows| {
-            rows.axes().zip([0, 1]).all(|((size, by), wanted)| size == 1 || by == wanted)
-        })
+        self.address().is_multiple_of(BIAS_ALIGNMENT)
+            && rows.is_some_and(|rows| {
+                rows.axes().zip([0, 1]).all(|((size, by), wanted)| size == 1 || by == wanted)
+            })
     }
 }
 
-pub(super) fn alignment(address: u64) -> u32 {
+fn alignment(address: u64) -> u32 {
     1 << (address | 256).trailing_zeros()
 }
 

@@ -97,7 +97,7 @@ impl Blas {
                     b: left.matrix([batch, m, k])?,
                     d: d.matrix([batch, m, n]).filter(|matrix| !matrix.transposed)?,
                     batch,
-                    bias: bias.map(|bias| layout::alignment(bias.address())),
+                    has_bias: bias.is_some(),
                     allows_tf32: allows_tf32 && left.1 == DType::F32,
                 })
             };
