@@ -3,22 +3,23 @@
 use std::{
     marker::PhantomData,
     ptr,
-    sync::{Arc, Mutex},
+    sync::{Arc, RwLock},
 };
 
 use cudarc::driver::sys::{self as cuda, CUresult};
 use fuel_core::Result;
 
 use super::{Failure, Handle, card::Card, released};
-use crate::lock;
+
+/// Read while a stream is captured, when waiting for its whole context is an error. Several holds
+/// may share one context, so there is one lock for all.
+pub(super) static CAPTURING: RwLock<()> = RwLock::new(());
 
 /// A hold on a card's primary context, which every CUDA library in the process shares.
 #[derive(Debug)]
 pub struct Context {
     pub card: Card,
     pub(super) handle: Handle<cuda::CUctx_st>,
-    /// Held while a stream is captured, when waiting for the whole context is an error.
-    pub(super) capture: Mutex<()>,
 }
 
 /// Keeps a context current on this thread, and then puts back the one that was.
@@ -32,7 +33,7 @@ impl Context {
         let mut handle = Handle::null();
         // SAFETY: the driver gave the card, and the pointer is valid.
         unsafe { call!(cuda::cuDevicePrimaryCtxRetain(&mut handle.0, card.device)) }?;
-        Ok(Arc::new(Self { card, handle, capture: Mutex::default() }))
+        Ok(Arc::new(Self { card, handle }))
     }
 
     pub(crate) fn bind(&self) -> Result<Bound, Failure> {
@@ -60,7 +61,7 @@ impl Context {
 
     /// Waits for all of the context's streams.
     pub fn synchronize(&self) -> Result<()> {
-        let _no_capture = lock(&self.capture);
+        let _no_capture = CAPTURING.write();
         // SAFETY: the call takes no arguments.
         Ok(self.with(|| unsafe { call!(cuda::cuCtxSynchronize()) })?)
     }

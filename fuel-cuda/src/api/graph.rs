@@ -7,11 +7,10 @@ use fuel_core::Result;
 
 use super::{
     Failure, Handle,
-    context::{Context, CudaStream},
+    context::{CAPTURING, Context, CudaStream},
     module::{Arguments, Function},
     released,
 };
-use crate::lock;
 
 /// A description of work.
 pub struct Graph {
@@ -31,7 +30,7 @@ impl Graph {
     /// What `work` issues to `stream`, which nothing else may use, without running it.
     pub fn capture(stream: &CudaStream, work: impl FnOnce() -> Result<()>) -> Result<Self> {
         let context = &stream.context;
-        let (_capture, _bound) = (lock(&context.capture), context.bind()?);
+        let (_capture, _bound) = (CAPTURING.read(), context.bind()?);
         // Any other mode makes it an error for some threads to allocate meanwhile.
         let mode = cuda::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
         // SAFETY: the stream is alive.
