@@ -7,6 +7,7 @@
 mod cache;
 mod conformance;
 mod handle;
+mod limits;
 mod memory;
 mod products;
 #[path = "../common/rehearsal.rs"]

@@ -121,3 +121,18 @@ fn graphs_can_be_turned_off() -> Result<()> {
     assert_eq!(backend.stats().replays, 0);
     Ok(())
 }
+
+/// An update costs about as much as a launch, and that of a product more.
+#[test]
+#[ignore = "needs a CUDA card"]
+fn a_steady_loop_gets_the_same_addresses_and_updates_nothing() -> Result<()> {
+    let (backend, device) = open(0, &CudaOptions { pooling: true, ..with_cublaslt() })?;
+    let weight = noise(1, &[24, 24], &device)?;
+    let step = |seed| {
+        let layer = |x: Tensor, _| x.matmul(&weight)?.tanh();
+        values(&(0..4).try_fold(noise(seed, &[9, 24], &device)?, layer)?).map(drop)
+    };
+    (0..8).try_for_each(step)?;
+    assert_eq!((backend.stats().replays, backend.stats().updated_nodes), (6, 0));
+    Ok(())
+}

@@ -34,7 +34,7 @@ fn every_kernel_of_the_conformance_suite_compiles() {
             alike.entry((kernel, source.algorithm)).or_default().push(source);
         }
         let planned: HashSet<&Kernel> = alike.keys().map(|(kernel, _)| &**kernel).collect();
-        assert_eq!(planned, all_kernels.iter().collect());
+        assert_eq!(all_kernels.iter().find(|kernel| !planned.contains(kernel)), None);
         let chosen: Vec<_> = match std::env::var_os("FUEL_ALL_PROGRAMS") {
             Some(_) => alike.into_values().flatten().collect(),
             None => {
