@@ -81,8 +81,10 @@ impl Installer {
     }
 }
 
+/// `FUEL_BENCH_PEERS` is for a binary that has been moved away from its sources.
 fn peer_folder(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("peers").join(name)
+    let in_sources = || Path::new(env!("CARGO_MANIFEST_DIR")).join("peers");
+    env::var_os("FUEL_BENCH_PEERS").map_or_else(in_sources, PathBuf::from).join(name)
 }
 
 fn install_python() -> Result<PathBuf> {
