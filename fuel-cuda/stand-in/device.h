@@ -57,9 +57,11 @@ template <class Signature> struct Entry;
 
 template <class... Types> struct Entry<void(Types...)> {
     static constexpr Size count = sizeof...(Types);
-    static constexpr Parameter parameters[] = {{sizeof(Types), alignof(Types), is_pointer<Types>}...};
+    static constexpr Parameter parameters[] = {
+        {sizeof(Types), alignof(Types), is_pointer<Types>}...};
 
-    template <Size... indices> static void call(void (*kernel)(), void** arguments, Indices<indices...>) {
+    template <Size... indices>
+    static void call(void (*kernel)(), void** arguments, Indices<indices...>) {
         reinterpret_cast<void (*)(Types...)>(kernel)(*static_cast<Types*>(arguments[indices])...);
     }
 
@@ -74,11 +76,15 @@ template <class... Types> struct Entry<void(Types...)> {
 
 // The linker marks the ends of a section. A kernel with no shared memory has none.
 #define STAND_IN_KERNEL(name, section) STAND_IN_DESCRIBE(name, section)
-#define STAND_IN_DESCRIBE(name, section)                                                        \
-    extern "C" __attribute__((weak)) char __start_##section[], __stop_##section[];              \
-    using Entry = stand_in::Entry<decltype(name)>;                                              \
-    extern "C" STAND_IN_EXPORT const stand_in::Kernel stand_in_##name = {                       \
-        reinterpret_cast<void (*)()>(name), Entry::run, Entry::parameters, Entry::count,        \
-        __start_##section, __stop_##section};
+#define STAND_IN_DESCRIBE(name, section)                                           \
+    extern "C" __attribute__((weak)) char __start_##section[], __stop_##section[]; \
+    using Entry = stand_in::Entry<decltype(name)>;                                 \
+    extern "C" STAND_IN_EXPORT const stand_in::Kernel stand_in_##name = {          \
+        reinterpret_cast<void (*)()>(name),                                        \
+        Entry::run,                                                                \
+        Entry::parameters,                                                         \
+        Entry::count,                                                              \
+        __start_##section,                                                         \
+        __stop_##section};
 
 #include "twins.h"

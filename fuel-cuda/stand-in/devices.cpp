@@ -136,13 +136,14 @@ int cuDeviceGetAttribute(int* value, int attribute, int device) {
     if (!exists(device)) return INVALID_DEVICE;
     int architecture = cards[device].architecture;
     switch (attribute) {
-        case 1: *value = 1024; break;                              // threads per block
-        case 8: *value = 48 << 10; break;                          // shared memory per block
-        case 10: *value = 32; break;                               // warp size
-        case 16: *value = 4; break;                                // multiprocessors
-        case 33: *value = 0xe0 + device; break;                    // PCI bus
-        case 34: case 50: *value = 0; break;                       // PCI device and domain
-        case 39: *value = architecture == 75 ? 1024 : 2048; break; // threads per multiprocessor
+        case 1: *value = 1024; break;            // threads per block
+        case 8: *value = 48 << 10; break;        // shared memory per block
+        case 10: *value = 32; break;             // warp size
+        case 16: *value = 4; break;              // multiprocessors
+        case 33: *value = 0xe0 + device; break;  // PCI bus
+        case 34:
+        case 50: *value = 0; break;                                 // PCI device and domain
+        case 39: *value = architecture == 75 ? 1024 : 2048; break;  // threads per multiprocessor
         case 75: *value = architecture / 10; break;
         case 76: *value = architecture % 10; break;
         default: return INVALID_VALUE;

@@ -119,6 +119,6 @@ int enter(const char* function);
 
 }  // namespace stand_in
 
-#define ENTER()                                             \
-    std::lock_guard entered(stand_in::everything);          \
+#define ENTER()                                    \
+    std::lock_guard entered(stand_in::everything); \
     if (int planned = stand_in::enter(__func__)) return planned

@@ -58,10 +58,13 @@ static int release(void* start, bool is_pinned) {
     require(allocation->is_pinned == is_pinned, "memory was freed as the wrong kind");
 
     Size page = sysconf(_SC_PAGESIZE);
-    auto is_untouched = [](char* from, char* to) { return std::count(from, to, POISON) == to - from; };
+    auto is_untouched = [](char* from, char* to) {
+        return std::count(from, to, POISON) == to - from;
+    };
     char *first = allocation->mapping + page, *end = first + allocation->mapped_bytes - 2 * page;
     require(is_untouched(first, allocation->start), "something wrote before an allocation");
-    require(is_untouched(allocation->start + allocation->bytes, end), "something wrote past an allocation");
+    require(is_untouched(allocation->start + allocation->bytes, end),
+            "something wrote past an allocation");
 
     munmap(allocation->mapping, allocation->mapped_bytes);
     if (!is_pinned) current()->used_bytes -= allocation->bytes;

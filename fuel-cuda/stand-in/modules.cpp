@@ -70,7 +70,8 @@ int cuModuleLoadData(Module** loaded, const char* image) {
     if (std::strncmp(image, CUBIN_MAGIC, sizeof CUBIN_MAGIC) != 0) return INVALID_IMAGE;
     std::memcpy(&header, image, sizeof header);
     int card = current()->architecture;
-    if (header.architecture / 10 != card / 10 || header.architecture > card) return NO_BINARY_FOR_GPU;
+    if (header.architecture / 10 != card / 10 || header.architecture > card)
+        return NO_BINARY_FOR_GPU;
 
     int file = memfd_create("stand-in module", MFD_CLOEXEC);
     Size written = write(file, image + sizeof header, header.library_bytes);

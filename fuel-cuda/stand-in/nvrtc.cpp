@@ -57,7 +57,8 @@ static std::string adapt(const std::string& source) {
         std::string section = "shared" + std::to_string(count);
         adapted += "#undef __shared__\n#define __shared__ STAND_IN_SHARED(" + section + ")\n";
         adapted += source.substr(done, end - done);
-        adapted += "\nSTAND_IN_KERNEL(" + source.substr(name, parameters - name) + ", " + section + ")\n";
+        adapted +=
+            "\nSTAND_IN_KERNEL(" + source.substr(name, parameters - name) + ", " + section + ")\n";
         done = end;
     }
 }

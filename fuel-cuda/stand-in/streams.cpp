@@ -70,7 +70,8 @@ static int replace(Executable* executable, const Node* original, Node node) {
     require(is_alive(own(executable)->source), "a node's graph has been destroyed");
     for (Size index = 0; index < executable->nodes.size(); ++index) {
         if (&executable->source->nodes[index] != original) continue;
-        bool is_alike = node.is_kernel == original->is_kernel && node.steps.size() == original->steps.size();
+        bool is_alike =
+            node.is_kernel == original->is_kernel && node.steps.size() == original->steps.size();
         if (!is_alike) return INVALID_VALUE;
         executable->nodes[index] = std::move(node);
         return SUCCESS;
@@ -101,7 +102,8 @@ int cuStreamDestroy_v2(Stream* stream) {
 int cuStreamWaitEvent(Stream* stream, Event* event, unsigned) {
     ENTER();
     require(is_alive(event) && event->backlog, "a stream waits for an event that is not recorded");
-    enqueue(stream, [backlog = event->backlog, until = event->position] { backlog->run_until(until); });
+    enqueue(stream,
+            [backlog = event->backlog, until = event->position] { backlog->run_until(until); });
     return SUCCESS;
 }
 
@@ -163,14 +165,16 @@ int cuGraphDestroy(Graph* graph) {
     return destroy(graph);
 }
 
-int cuGraphAddKernelNode_v2(Node** node, Graph* graph, Node* const* after, Size count, const Launch* launch) {
+int cuGraphAddKernelNode_v2(Node** node, Graph* graph, Node* const* after, Size count,
+                            const Launch* launch) {
     ENTER();
     Work work;
     if (int status = prepare(*launch, &work)) return status;
     return add(node, graph, after, count, {true, {work}});
 }
 
-int cuGraphAddChildGraphNode(Node** node, Graph* graph, Node* const* after, Size count, Graph* child) {
+int cuGraphAddChildGraphNode(Node** node, Graph* graph, Node* const* after, Size count,
+                             Graph* child) {
     ENTER();
     return add(node, graph, after, count, {false, own(child)->steps()});
 }

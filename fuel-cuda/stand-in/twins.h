@@ -16,8 +16,8 @@ struct Fragments {
     unsigned a[4], b[2];
 };
 
-__attribute__((optimize("O2"), no_sanitize("undefined"))) inline void
-mma(float (*widen)(unsigned short), int depth, float* const (&c)[4], Fragments own) {
+__attribute__((optimize("O2"), no_sanitize("undefined"))) inline void mma(
+    float (*widen)(unsigned short), int depth, float* const (&c)[4], Fragments own) {
     const Offer* lanes = stand_in_runtime->exchange(&own, sizeof own);
     int group = threadIdx.x % 32 / 4, member = threadIdx.x % 4;
     for (int i = 0; i < 4; ++i) {
@@ -27,7 +27,8 @@ mma(float (*widen)(unsigned short), int depth, float* const (&c)[4], Fragments o
             auto left = reinterpret_cast<const Fragments*>(lanes[row % 8 * 4 + k % 8 / 2].bytes);
             auto right = reinterpret_cast<const Fragments*>(lanes[column * 4 + k % 8 / 2].bytes);
             int shift = k % 2 * 16;
-            total += double(widen(left->a[row / 8 + k / 8 * 2] >> shift)) * widen(right->b[k / 8] >> shift);
+            total += double(widen(left->a[row / 8 + k / 8 * 2] >> shift)) *
+                     widen(right->b[k / 8] >> shift);
         }
         // The ISA leaves the rounding open, so this takes the worse one: toward zero.
         float rounded = total;
@@ -45,14 +46,15 @@ inline unsigned short cvt_f16_f32(float value) { return stand_in::to_f16(value);
 
 inline unsigned short cvt_bf16_f32(float value) { return stand_in::to_bf16(value); }
 
-#define STAND_IN_MMA(type)                                                                      \
-    inline unsigned cvt_##type##x2_f32(float high, float low) {                                 \
-        return unsigned{stand_in::to_##type(high)} << 16 | stand_in::to_##type(low);            \
-    }                                                                                           \
-    inline void mma_m16n8k16_##type(float& c0, float& c1, float& c2, float& c3, unsigned a0,    \
-                                    unsigned a1, unsigned a2, unsigned a3, unsigned b0,         \
-                                    unsigned b1) {                                              \
-        stand_in::mma(stand_in::from_##type, 16, {&c0, &c1, &c2, &c3}, {{a0, a1, a2, a3}, {b0, b1}}); \
+#define STAND_IN_MMA(type)                                                                   \
+    inline unsigned cvt_##type##x2_f32(float high, float low) {                              \
+        return unsigned{stand_in::to_##type(high)} << 16 | stand_in::to_##type(low);         \
+    }                                                                                        \
+    inline void mma_m16n8k16_##type(float& c0, float& c1, float& c2, float& c3, unsigned a0, \
+                                    unsigned a1, unsigned a2, unsigned a3, unsigned b0,      \
+                                    unsigned b1) {                                           \
+        stand_in::mma(stand_in::from_##type, 16, {&c0, &c1, &c2, &c3},                       \
+                      {{a0, a1, a2, a3}, {b0, b1}});                                         \
     }
 
 STAND_IN_MMA(f16)
