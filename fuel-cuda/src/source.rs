@@ -50,7 +50,7 @@ pub struct Source {
 /// neither the driver nor NVRTC.
 pub struct Sources {
     target: Target,
-    seen: FxHashSet<Variant>,
+    seen: FxHashSet<(Arc<Kernel>, Variant)>,
 }
 
 impl Sources {
@@ -59,11 +59,11 @@ impl Sources {
         Self { target: target(compute_capability, true), seen: FxHashSet::default() }
     }
 
-    /// The programs of a valid launch that no earlier one had.
+    /// The programs of a valid launch that no earlier launch of this kernel had.
     pub fn add<B>(&mut self, kernel: &Arc<Kernel>, launch: &Launch<'_, B>) -> Result<Vec<Source>> {
         let variants =
             plan(kernel, launch, self.target)?.dispatches.into_iter().map(|it| it.variant);
-        let new = variants.filter(|variant| self.seen.insert(variant.clone()));
+        let new = variants.filter(|variant| self.seen.insert((kernel.clone(), variant.clone())));
         Ok(new.map(|it| Source { algorithm: it.name(), text: dialect::source(&it) }).collect())
     }
 }

@@ -208,7 +208,7 @@ fn operation(problem: &Problem) -> Result<Owned<lt::cublasLtMatmulDescOpaque_t>>
         (CUBLASLT_MATMUL_DESC_TRANSB, u32::from(problem.b.transposed)),
         (CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue as u32),
     ];
-    // SAFETY: the library is there, and the bias is a pointer, and the other attributes have 32 bits.
+    // SAFETY: the library is there, the bias is a pointer, and the other attributes have 32 bits.
     unsafe {
         let operation =
             create!(cublasLtMatmulDescCreate(compute, scale), cublasLtMatmulDescDestroy)?;

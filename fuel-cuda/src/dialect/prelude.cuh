@@ -54,7 +54,9 @@ template <class T> inline Quad<f32> widen(Quad<T> halves) {
     return {widen(halves.x), widen(halves.y), widen(halves.z), widen(halves.w)};
 }
 
-inline Quad<f16> to_f16(Quad<f32> q) { return {to_f16(q.x), to_f16(q.y), to_f16(q.z), to_f16(q.w)}; }
+inline Quad<f16> to_f16(Quad<f32> q) {
+    return {to_f16(q.x), to_f16(q.y), to_f16(q.z), to_f16(q.w)};
+}
 
 inline Quad<bf16> to_bf16(Quad<f32> q) {
     return {to_bf16(q.x), to_bf16(q.y), to_bf16(q.z), to_bf16(q.w)};
@@ -81,14 +83,14 @@ inline u64 integer_power(i64 base, i64 exponent) {
 }
 
 // These forms neither overflow nor cancel in the tails.
-#define FUEL_ACTIVATIONS(T, suffix)                                                                 \
-    inline T sigmoid(T x) {                                                                         \
-        T small = exp##suffix(-fabs##suffix(x));                                                    \
-        return (x < 0 ? small : 1) / (1 + small);                                                   \
-    }                                                                                               \
-    inline T gelu_erf(T x) { return (T)0.5 * x * erfc##suffix(x * (T)-0.70710678118654752); }       \
-    inline T gelu_tanh(T x) {                                                                       \
-        return x * sigmoid((T)1.5957691216057307 * (x + (T)0.044715 * x * x * x));                  \
+#define FUEL_ACTIVATIONS(T, suffix)                                                               \
+    inline T sigmoid(T x) {                                                                       \
+        T small = exp##suffix(-fabs##suffix(x));                                                  \
+        return (x < 0 ? small : 1) / (1 + small);                                                 \
+    }                                                                                             \
+    inline T gelu_erf(T x) { return (T)0.5 * x * erfc##suffix(x * (T)-0.70710678118654752); }     \
+    inline T gelu_tanh(T x) {                                                                     \
+        return x * sigmoid((T)1.5957691216057307 * (x + (T)0.044715 * x * x * x));                \
     }
 
 FUEL_ACTIVATIONS(f32, f)

@@ -1,7 +1,7 @@
 //! Views as cuBLASLt's column-major matrices.
 //!
-//! Row-major `left × right` is column-major `rightᵀ × leftᵀ`, so each view is described transposed,
-//! and a bias along the last axis has a value for each of cuBLASLt's rows.
+//! Row-major `left × right` is column-major `rightᵀ × leftᵀ`, so each view is described
+//! transposed, and a bias along the last axis has a value for each of cuBLASLt's rows.
 
 use fuel_core::{DType, View, kernel::MatmulDims};
 

@@ -15,7 +15,7 @@ use fuel_cuda::{Source, Sources};
 /// Says which kernels to include.
 pub type Filter = fn(&Kernel) -> bool;
 
-/// Each distinct program of the suite's `wanted` kernels on such a card, with its first kernel.
+/// Each of the suite's `wanted` kernels, with each of its programs on such a card.
 pub fn programs(compute_capability: (u32, u32), wanted: Filter) -> Found {
     let rehearsal = Rehearsal::new(compute_capability, wanted);
     // Every check fails, as nothing runs.

@@ -61,7 +61,7 @@ fn a_replay_draws_the_next_random_numbers() -> Result<()> {
     Ok(())
 }
 
-/// No step is read until all have been issued, and each keeps its result, so each has new addresses.
+/// No step is read until all are issued, and each keeps its result, so each has new addresses.
 #[test]
 #[ignore = "needs a CUDA card"]
 fn updating_a_graph_leaves_its_earlier_launches_alone() -> Result<()> {

@@ -23,9 +23,7 @@ pub fn assert_conforms(backend: &Arc<CudaBackend>, wanted: Filter) {
 
     let report = conformance::run(&Filtered { backend: backend.clone(), wanted });
     let running = start.elapsed() - finding - compiling;
-    println!(
-        "{report}\n{count} programs: {finding:.0?} to find, {compiling:.0?} to compile, {running:.0?} to run"
-    );
+    println!("{report}\n{count} programs: {compiling:.0?} to compile, {running:.0?} to run");
     assert!(report.passed());
     assert!(report.checks.iter().any(|it| it.family != "memory" && it.outcome == Outcome::Passed));
 }

@@ -35,13 +35,13 @@ fn every_kernel_of_the_conformance_suite_compiles() {
         }
         let planned: HashSet<&Kernel> = alike.keys().map(|(kernel, _)| &**kernel).collect();
         assert_eq!(all_kernels.iter().find(|kernel| !planned.contains(kernel)), None);
-        let chosen: Vec<_> = match std::env::var_os("FUEL_ALL_PROGRAMS") {
+        let chosen: HashSet<_> = match std::env::var_os("FUEL_ALL_PROGRAMS") {
             Some(_) => alike.into_values().flatten().collect(),
             None => {
                 alike.into_values().map(|mut all| all.swap_remove(turn * all.len() / 3)).collect()
             }
         };
-        let usages = compile(card, &chosen);
+        let usages = compile(card, &Vec::from_iter(chosen));
         let spilling = usages.iter().filter(|usage| usage.spilled_bytes > 0).count();
         let (kernels, programs) = (all_kernels.len(), usages.len());
         println!("{card:?}: {programs} programs of {kernels} kernels, of which {spilling} spill");
