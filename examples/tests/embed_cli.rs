@@ -284,13 +284,23 @@ fn default_model_downloads_into_an_empty_cache_and_matches_pytorch() {
     assert_matches_pytorch(&vectors(&mut command), &cases);
 }
 
-#[test]
-#[ignore = "needs a CUDA card, and downloads all-MiniLM-L6-v2"]
-fn cuda_matches_pytorch_with_nothing_left_to_the_host() {
+fn check_with_nothing_left_to_the_host(device: &str) {
     let tiny = ["tiny-bert", "tiny-bert-f16", "tiny-bert-original-names"];
     for model in tiny.map(fixture).into_iter().chain([DEFAULT_MODEL.into()]) {
         let (mut command, cases) = (embed_with(&model), cases(model.to_str().unwrap()));
-        command.env("FUEL_STRICT", "1").args(["--device", "cuda:0"]).args(texts(&cases));
+        command.env("FUEL_STRICT", "1").args(["--device", device]).args(texts(&cases));
         assert_matches_pytorch(&vectors(&mut command), &cases);
     }
+}
+
+#[test]
+#[ignore = "needs a CUDA card, and downloads all-MiniLM-L6-v2"]
+fn cuda_matches_pytorch() {
+    check_with_nothing_left_to_the_host("cuda:0");
+}
+
+#[test]
+#[ignore = "needs a wgpu adapter, and downloads all-MiniLM-L6-v2"]
+fn wgpu_matches_pytorch() {
+    check_with_nothing_left_to_the_host("wgpu:0");
 }

@@ -1,4 +1,4 @@
-//! The embedder against PyTorch, on every device.
+//! The embedder against PyTorch, on the CPU. `embed_cli.rs` has the GPUs.
 
 mod common;
 
@@ -7,7 +7,7 @@ use std::sync::Arc;
 use common::{Case, assert_matches_pytorch, cases, fixture};
 use fuel_examples::embedder::{DEFAULT_MODEL, Embedder, Tokens};
 use fuel_tensor::Device;
-use fuel_tensor::backend::CpuBackend;
+use fuel_tensor::backend::{CpuBackend, wgpu::WgpuBackend};
 
 fn tiny(name: &str) -> String {
     fixture(name).display().to_string()
@@ -24,20 +24,15 @@ fn embed_padded(embedder: &Embedder, texts: &[Tokens]) -> Vec<Vec<f32>> {
 /// Checks the tokens, each text alone, all as one padded batch, and all in batches by length.
 fn check_against_pytorch(model: &str) {
     let cases = cases(model);
-    let devices = Device::detect_all_devices();
-    assert!(!devices.is_empty());
-    for device in devices {
-        let embedder = Embedder::load(model, &Device::new(device).unwrap()).unwrap();
-        let texts = tokenize(&embedder, &cases);
-        for (text, case) in texts.iter().zip(&cases) {
-            assert_eq!(text.ids, case.ids, "tokens of {:?}", case.text);
-        }
-        let alone: Vec<_> =
-            texts.chunks(1).flat_map(|text| embed_padded(&embedder, text)).collect();
-        assert_matches_pytorch(&alone, &cases);
-        assert_matches_pytorch(&embed_padded(&embedder, &texts), &cases);
-        assert_matches_pytorch(&embedder.embed(&texts, |_| ()).unwrap(), &cases);
+    let embedder = Embedder::load(model, &Device::cpu()).unwrap();
+    let texts = tokenize(&embedder, &cases);
+    for (text, case) in texts.iter().zip(&cases) {
+        assert_eq!(text.ids, case.ids, "tokens of {:?}", case.text);
     }
+    let alone: Vec<_> = texts.chunks(1).flat_map(|text| embed_padded(&embedder, text)).collect();
+    assert_matches_pytorch(&alone, &cases);
+    assert_matches_pytorch(&embed_padded(&embedder, &texts), &cases);
+    assert_matches_pytorch(&embedder.embed(&texts, |_| ()).unwrap(), &cases);
 }
 
 /// A device whose counters no other test moves.
@@ -106,4 +101,24 @@ fn second_pass_of_minilm_plans_and_compiles_nothing() {
 #[ignore = "downloads e5-small-v2"]
 fn e5_small_matches_pytorch() {
     check_against_pytorch("intfloat/e5-small-v2");
+}
+
+/// Products change algorithm at 1, 4 and 32 rows, and attention at 16 queries.
+#[test]
+#[ignore = "needs a wgpu adapter, and downloads all-MiniLM-L6-v2"]
+fn wgpu_builds_no_pipeline_for_a_new_length_in_a_class_that_it_has_seen() {
+    let device = Device::new("wgpu:0".parse().unwrap()).unwrap();
+    device.set_strict(true);
+    let backend = device.as_dyn().downcast_ref::<WgpuBackend>().unwrap();
+    let embedder = Embedder::load(DEFAULT_MODEL, &device).unwrap();
+    let built_after = |length: usize| {
+        embed_padded(&embedder, &[Tokens { ids: vec![2000; length], dropped: 0 }]);
+        backend.pipelines_built()
+    };
+    for class in [&[5, 6, 8, 13, 16][..], &[17, 20, 27, 31], &[33, 40, 57, 64, 65, 100, 127]] {
+        let first = built_after(class[0]);
+        for &length in &class[1..] {
+            assert_eq!(built_after(length), first, "at {length} tokens");
+        }
+    }
 }

@@ -35,9 +35,14 @@ pub struct Node {
 
 pub const KINDS: usize = 24;
 
-pub fn graph(moves: &[Move], sizes: [usize; 3], first_dtype: DType) -> Vec<Node> {
+pub fn graph(
+    moves: &[Move],
+    sizes: [usize; 3],
+    first_dtype: DType,
+    dtypes: [DType; 9],
+) -> Vec<Node> {
     let mut builder =
-        Builder { nodes: Vec::new(), probes: Vec::new(), device: crate::private_cpu() };
+        Builder { nodes: Vec::new(), probes: Vec::new(), device: crate::private_cpu(), dtypes };
     builder
         .push(Op::Data { dims: sizes.into(), dtype: first_dtype, seed: moves.len() as u64 }, &[]);
     for step in moves {
@@ -55,6 +60,8 @@ struct Builder {
     /// The nodes as tensors that are never evaluated, for their shapes and dtypes.
     probes: Vec<Tensor>,
     device: Device,
+    /// What it may cast to.
+    dtypes: [DType; 9],
 }
 
 impl Builder {
@@ -106,7 +113,7 @@ impl Builder {
                 let condition = self.push(Op::Cast(DType::Bool), &[condition])?;
                 self.push(Op::Select, &[condition, x, y])
             }
-            11 => self.push(Op::Cast(*DType::ALL.get(choice % 14).unwrap_or(&DType::F32)), &[x]),
+            11 => self.push(Op::Cast(*self.dtypes.get(choice % 14).unwrap_or(&DType::F32)), &[x]),
             12 => {
                 let axes = if axis == other_axis { vec![axis] } else { vec![axis, other_axis] };
                 self.push(Op::Reduce(choice % REDUCTIONS.len(), axes), &[x])

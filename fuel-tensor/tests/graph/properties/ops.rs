@@ -11,6 +11,8 @@ pub type Reduction = fn(&Tensor, &[usize]) -> Result<Tensor>;
 pub enum Bound {
     /// The same bits.
     Exact,
+    /// The same bits, but within `DIVISION_EPSILONS_ON_GPU` there.
+    Rounded,
     /// The same value, where +0 is −0.
     Equal,
     /// `FUNCTION_EPSILONS` of the result.
@@ -24,6 +26,9 @@ pub enum Bound {
 }
 
 pub const FUNCTION_EPSILONS: f64 = 4.0;
+/// The conformance suite's limits.
+pub const FUNCTION_EPSILONS_ON_GPU: f64 = 256.0;
+pub const DIVISION_EPSILONS_ON_GPU: f64 = 4.0;
 pub const SUM_EPSILONS: f64 = 16.0;
 
 pub const UNARY: [(&str, Bound, Unary); 22] = [
@@ -34,9 +39,9 @@ pub const UNARY: [(&str, Bound, Unary); 22] = [
     ("floor", Bound::Exact, Tensor::floor),
     ("ceil", Bound::Exact, Tensor::ceil),
     ("round", Bound::Exact, Tensor::round),
-    ("recip", Bound::Exact, Tensor::recip),
+    ("recip", Bound::Rounded, Tensor::recip),
     ("sqr", Bound::Exact, Tensor::sqr),
-    ("sqrt", Bound::Exact, Tensor::sqrt),
+    ("sqrt", Bound::Rounded, Tensor::sqrt),
     ("copy", Bound::Exact, Tensor::copy),
     ("exp", Bound::Function, Tensor::exp),
     ("expm1", Bound::Function, Tensor::expm1),
@@ -55,7 +60,7 @@ pub const BINARY: [(&str, Bound, Binary); 10] = [
     ("add", Bound::Exact, Tensor::broadcast_add),
     ("sub", Bound::Exact, Tensor::broadcast_sub),
     ("mul", Bound::Exact, Tensor::broadcast_mul),
-    ("div", Bound::Exact, Tensor::broadcast_div),
+    ("div", Bound::Rounded, Tensor::broadcast_div),
     ("minimum", Bound::Exact, Tensor::broadcast_minimum),
     ("maximum", Bound::Exact, Tensor::broadcast_maximum),
     ("lt", Bound::Exact, Tensor::broadcast_lt),
