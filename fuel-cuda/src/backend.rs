@@ -11,7 +11,7 @@ use fuel_core::{
         Buffer, CompiledKernel, DeviceDescription, DeviceLimits, DeviceLocation, DynBackendDevice,
         FaultFlag, HostData, Precision, Started,
     },
-    kernel::{Geometry, Kernel, Launch, Operand},
+    kernel::{Family, Geometry, Kernel, Launch, Operand},
 };
 use fuel_gpu::{Slot, Target, Temporary, Variant};
 use rustc_hash::FxHashMap;
@@ -265,6 +265,9 @@ impl DynBackendDevice for CudaBackend {
 
     fn compile(&self, kernel: &Kernel) -> Result<Option<CompiledKernel>> {
         kernel.validate()?;
+        if matches!(&kernel.family, Family::User { code, .. } if code.cuda.is_none()) {
+            return Ok(None);
+        }
         let (splits, kernel) = (Split::all(kernel), Arc::new(kernel.clone()));
         Ok(Some(CompiledKernel::new(Prepared { kernel, splits, programs: Mutex::default() })))
     }

@@ -7,7 +7,7 @@
 
 use fuel_core::{
     DType, Fault, Scalar,
-    kernel::{BinaryOp, CompareOp, UnaryOp},
+    kernel::{BinaryOp, CompareOp, UnaryOp, UserCode},
 };
 
 use crate::TensorCores;
@@ -48,8 +48,8 @@ pub struct SharedArray {
 pub struct Program<'a> {
     /// The buffers, in the order of [`Dispatch::buffers`](crate::Dispatch::buffers).
     pub ports: &'a [Port],
-    /// The number of argument words, a multiple of four. Word 0 is the number of workgroups, which is below 2³¹: a
-    /// backend that rounds its grid up must make the extra workgroups return at once.
+    /// The number of argument words, a multiple of four. Word 0 is the number of workgroups, which
+    /// is below 2³¹: a backend that rounds its grid up must make the extra ones return at once.
     pub words: usize,
     /// The threads in a workgroup: a power of two, up to 256.
     pub threads: u32,
@@ -59,6 +59,8 @@ pub struct Program<'a> {
     pub shuffles: bool,
     /// Whether it uses [`Dialect::raise`].
     pub can_fault: bool,
+    /// Definitions from [`Dialect::function`], which the statements call.
+    pub functions: String,
     /// The entry point's body.
     pub statements: String,
 }
@@ -69,6 +71,10 @@ pub trait Dialect {
     fn program(&self, program: &Program<'_>) -> String;
     /// The statement that declares `name`.
     fn declare(&self, name: &str, of: Type, value: &str, mutable: bool) -> String;
+    /// The definition of a function of the `U32` `i`, which sees the ports and the argument words.
+    fn function(&self, name: &str, result: Type, body: &str) -> String;
+    /// What `code` has in this language.
+    fn user_source<'a>(&self, code: &'a UserCode) -> Option<&'a str>;
     /// Argument word `index`, as `U32`.
     fn word(&self, index: usize) -> String;
     /// The argument words from `4 * index` on, as a quad of `U32`s. `index` is not a literal.

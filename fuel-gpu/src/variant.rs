@@ -5,7 +5,9 @@ use smallvec::SmallVec;
 use crate::{
     code::Code,
     dialect::{Dialect, Port, Program},
-    kernels::{Attention, CoreAttention, CoreProduct, Map, Rows, Scan, Scatter, Sort, Thin, Tiled},
+    kernels::{
+        Attention, CoreAttention, CoreProduct, Map, Rows, Scan, Scatter, Sort, Thin, Tiled, User,
+    },
 };
 
 /// An algorithm with its classes chosen: all that a program's source depends on.
@@ -42,7 +44,7 @@ macro_rules! algorithms {
 algorithms!(
     Map "map", Rows "rows", Tiled "tiled_product", Thin "thin_product", Attention "attention",
     Scatter "scatter", Scan "scan", Sort "sort", CoreProduct "tensor_core_product",
-    CoreAttention "tensor_core_attention"
+    CoreAttention "tensor_core_attention", User "user_op"
 );
 
 /// One program. It holds a kernel's steps and the classes of its sizes and layouts, and no size,
@@ -76,6 +78,11 @@ impl Variant {
         self.can_fault
     }
 
+    /// Whether all of its source is the generator's, which ends and stays within its arrays.
+    pub fn is_trusted(&self) -> bool {
+        !matches!(self.algorithm, Algorithm::User(_))
+    }
+
     /// Writes the program.
     pub fn source(&self, dialect: &dyn Dialect) -> String {
         let code = Code::new(dialect, &self.ports);
@@ -87,6 +94,7 @@ impl Variant {
             shared: code.shared.take(),
             shuffles: code.shuffles.get(),
             can_fault: self.can_fault,
+            functions: code.functions.take(),
             statements: code.statements.take(),
         })
     }

@@ -1,7 +1,7 @@
 //! What a device has done so far, and how much memory it holds.
 
 use std::sync::{
-    Arc,
+    Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard,
     atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
@@ -57,7 +57,9 @@ impl Meter {
 
 /// A device buffer that counts as live until it is dropped.
 pub(crate) struct Storage {
-    pub buffer: Buffer,
+    /// Written while shared only where a `Cat` is extended, and then only if no one is reading, so
+    /// a writer never waits.
+    buffer: RwLock<Buffer>,
     pub bytes: usize,
     meter: Arc<Meter>,
 }
@@ -68,7 +70,15 @@ impl Storage {
         if live > meter.peak_bytes.load(Relaxed) {
             meter.peak_bytes.fetch_max(live, Relaxed);
         }
-        Self { buffer, bytes, meter: meter.clone() }
+        Self { buffer: buffer.into(), bytes, meter: meter.clone() }
+    }
+
+    pub fn read(&self) -> RwLockReadGuard<'_, Buffer> {
+        self.buffer.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn try_write(&self) -> Option<RwLockWriteGuard<'_, Buffer>> {
+        self.buffer.try_write().ok()
     }
 }
 

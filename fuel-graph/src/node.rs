@@ -1,12 +1,12 @@
 //! The graph's nodes. There is no graph object: a node is kept alive by those that read it.
 
-use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak, atomic::AtomicBool};
 
 use fuel_core::{
     DType, Origin, Requirement, Scalar, Shape, View,
     kernel::{
         Axis, BinaryOp, CompareOp, Distribution, Family, Geometry, PoolOp, ReduceOp, ScanOp,
-        ScatterOp, UnaryOp,
+        ScatterOp, UnaryOp, UserCode,
     },
 };
 use smallvec::SmallVec;
@@ -58,8 +58,11 @@ pub(crate) enum Op {
     Head(Head, Geometry),
     /// Input 0, stored at this view of the `Cat` that reads it.
     Place(View),
-    /// The buffer that its `Place` inputs fill.
-    Cat,
+    /// The buffer that its `Place` inputs write to. If its first input is another `Cat`, it is
+    /// that one's buffer, in which they take up spare room.
+    Cat(Filling),
+    /// What a user's code makes of the inputs.
+    User(Box<UserCode>),
     /// Input 0, which belongs to this other runtime.
     Transfer(Arc<Runtime>),
 }
@@ -80,19 +83,32 @@ pub(crate) enum MapOp {
     Require(Requirement),
 }
 
+/// How much of a `Cat`'s buffer is in use. Only views of that part exist.
+pub(crate) struct Filling {
+    pub count: usize,
+    /// Whether a later `Cat` has the room that follows.
+    pub is_extended: AtomicBool,
+}
+
 /// The families that the planner need know nothing more of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Head {
     Gather,
     Scatter(ScatterOp),
-    Conv { transposed: bool },
+    Conv {
+        transposed: bool,
+    },
     Pool(PoolOp),
     Scan(ScanOp),
-    Sort { descending: bool },
+    Sort {
+        descending: bool,
+    },
+    /// This entry of `Program::user_families`.
+    User(u32),
 }
 
 impl Head {
-    pub fn family(self) -> Family {
+    pub fn family(self, user_families: &[Family]) -> Family {
         match self {
             Self::Gather => Family::Gather,
             Self::Scatter(op) => Family::Scatter(op),
@@ -100,6 +116,7 @@ impl Head {
             Self::Pool(op) => Family::Pool(op),
             Self::Scan(op) => Family::Scan(op),
             Self::Sort { descending } => Family::Sort { descending },
+            Self::User(index) => user_families[index as usize].clone(),
         }
     }
 }

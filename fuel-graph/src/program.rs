@@ -8,7 +8,7 @@ use std::{hash::Hash, sync::Arc};
 
 use fuel_core::{
     DType, Scalar, View,
-    kernel::{Axis, Geometry, MatmulDims, ReduceOp},
+    kernel::{Axis, Family, Geometry, MatmulDims, ReduceOp},
 };
 use rustc_hash::FxHashMap;
 
@@ -24,6 +24,7 @@ use crate::{
 pub(crate) struct Program {
     pub instrs: Vec<Instr>,
     args: Vec<Arg>,
+    pub user_families: Vec<Family>,
     pub fuse: bool,
 }
 
@@ -180,8 +181,15 @@ impl Flattener {
                 Work::Emit { value, arity, shared } => {
                     let start = self.operands.len() - arity;
                     let code = self.code(&value, start);
+                    // A `Cat` that extends another starts with its buffer. No `Place` has one.
+                    let storage = match (code, self.operands.get(start)) {
+                        (Code::Cat, Some(&Arg::Instr(first))) => {
+                            self.bindings.values[first as usize].storage.clone()
+                        }
+                        _ => None,
+                    };
                     self.program.args.extend(self.operands.drain(start..));
-                    self.emit(code, value, None, shared);
+                    self.emit(code, value, storage, shared);
                 }
             }
         }
@@ -247,7 +255,13 @@ impl Flattener {
             Op::Reduce(op, axis) => Code::Reduce(*op, self.axis_id(*axis)),
             Op::Head(head, geometry) => Code::Head(*head, id_of(geometry, &mut self.geometry_ids)),
             Op::Place(_) => Code::Place,
-            Op::Cat => Code::Cat,
+            Op::Cat(_) => Code::Cat,
+            Op::User(code) => {
+                let (inputs, users) =
+                    (self.operands.len() - start, &mut self.program.user_families);
+                users.push(Family::User { code: (**code).clone(), inputs });
+                Code::Head(Head::User(users.len() as u32 - 1), Id(0))
+            }
             Op::Matmul => {
                 let sizes = MatmulDims::of(dims(0), dims(1)).map_or([0; 3], |d| [d.m, d.n, d.k]);
                 let [m, n, k] = sizes.map(|len| self.axis_id(Axis { len, inner: 1 }));

@@ -10,6 +10,12 @@ pub use fuel_backends::wgpu;
 pub use fuel_backends::{CpuBackend, SimdLevel};
 pub use fuel_core::{Scalar, View, backend::*, kernel::*, philox, reference};
 
+/// A new backend on the GPU at `location`, which shares no state with that of
+/// [`Device::new`](crate::Device::new): for a test, or to wrap in a backend of your own.
+pub fn open_gpu(location: DeviceLocation) -> crate::Result<std::sync::Arc<dyn DynBackendDevice>> {
+    fuel_backends::discovery::Machine::this().find(location)?.open()
+}
+
 /// Checks a device against the [`reference`](mod@reference) interpreter, on every kernel family,
 /// dtype and layout.
 pub mod conformance {

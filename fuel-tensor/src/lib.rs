@@ -21,6 +21,7 @@ pub mod nn;
 pub mod op;
 pub mod safetensors;
 pub mod scalar;
+mod user_op;
 
 pub use backprop::{TensorId, Var, no_grad};
 pub use device::{Device, DeviceCapabilities, DeviceType};
@@ -36,3 +37,4 @@ pub use fuel_graph::{Counters, RandomStream};
 pub use half::{bf16, f16};
 pub use lazy::{IndexOp, Tensor, TensorIndexer, eval};
 pub use module::{Module, ModuleT};
+pub use user_op::UserOp;

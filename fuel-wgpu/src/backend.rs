@@ -5,7 +5,7 @@ use std::{num::NonZeroU64, sync::Arc};
 use fuel_core::{
     DType, Error, Fault, Result,
     backend::{Buffer, CompiledKernel, DeviceDescription, DynBackendDevice, HostData, Started},
-    kernel::{Expr, Kernel, Launch},
+    kernel::{Expr, Family, Kernel, Launch},
 };
 use fuel_gpu::{Dispatch, Plan, Slot, Target};
 
@@ -177,6 +177,9 @@ impl DynBackendDevice for WgpuBackend {
 
     fn compile(&self, kernel: &Kernel) -> Result<Option<CompiledKernel>> {
         kernel.validate()?;
+        if matches!(&kernel.family, Family::User { code, .. } if code.wgsl.is_none()) {
+            return Ok(None);
+        }
         let DeviceDescription { location, name, native_dtypes, .. } = &self.description;
         if kernel.uses(DType::F64) && !native_dtypes.contains(&DType::F64) {
             return Err(Error::DType(format!(

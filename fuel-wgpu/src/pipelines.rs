@@ -112,12 +112,12 @@ fn build(device: &wgpu::Device, Key { variant, pieces }: &Key, source: String) -
         wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(source.into()) };
     // The checks would clamp every index into a tile, and keep loops from being unrolled.
     let checks = wgpu::ShaderRuntimeChecks {
-        bounds_checks: false,
-        force_loop_bounding: false,
+        bounds_checks: !variant.is_trusted(),
+        force_loop_bounding: !variant.is_trusted(),
         ..wgpu::ShaderRuntimeChecks::checked()
     };
-    // SAFETY: the generator's loops all end. Its programs stay inside views that `Launch::validate`
-    // has found to be inside their buffers, and check each index that comes from data.
+    // SAFETY: a user's source keeps the checks. The generator's loops all end, and its programs
+    // check each index that comes from data and stay inside views that `Launch::validate` passed.
     #[expect(unsafe_code)]
     let module = unsafe { device.create_shader_module_trusted(module, checks) };
     let inner = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {

@@ -31,7 +31,7 @@ use fuel_core::{
     DType, Error, Fault, Result,
     backend::{Buffer, CompiledKernel, DeviceDescription, DynBackendDevice, HostData},
     kernel::{AttentionDims, Family, Geometry, Kernel, Launch, MatmulDims},
-    reference::read_range,
+    reference::{self, read_range},
 };
 use pulp::Arch;
 
@@ -109,6 +109,13 @@ impl DynBackendDevice for CpuBackend {
 
     fn launch(&self, kernel: &CompiledKernel, launch: Launch<'_>) -> Result<Option<Fault>> {
         let CpuKernel { kernel, body, passes, score } = kernel.get()?;
+        if matches!(kernel.family, Family::User { .. }) {
+            let on_bytes = launch.try_map(
+                |buffer| buffer.get().map(CpuBuffer::bytes),
+                |buffer| buffer.get_mut().and_then(CpuBuffer::bytes_mut),
+            );
+            return reference::run(kernel, on_bytes?);
+        }
         let context = Context::new(self.arch, kernel, launch)?;
         let dims = |input: usize| context.sources[input].view.dims();
         let ran = match (&kernel.family, &context.geometry, score) {

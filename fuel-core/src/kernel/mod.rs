@@ -9,10 +9,12 @@
 
 mod launch;
 mod ops;
+mod user;
 mod validate;
 
 pub use launch::{AttentionDims, Axis, Geometry, Launch, MatmulDims, Operand, Window};
 pub use ops::{BinaryOp, CompareOp, Distribution, PoolOp, ReduceOp, ScanOp, ScatterOp, UnaryOp};
+pub use user::{HostCode, HostInput, UserCode};
 
 use crate::DType;
 
@@ -79,6 +81,14 @@ pub enum Family {
         /// Whether the greatest comes first.
         descending: bool,
     },
+    /// Whatever a user's code makes of the inputs. They and the output are contiguous. A backend
+    /// that cannot run any form of the code declines it.
+    User {
+        /// The code.
+        code: UserCode,
+        /// How many inputs it takes.
+        inputs: usize,
+    },
 }
 
 impl Family {
@@ -95,6 +105,7 @@ impl Family {
             Self::Scatter(_) => "scatter",
             Self::Scan(_) => "scan",
             Self::Sort { .. } => "sort",
+            Self::User { .. } => "user",
         }
     }
 
@@ -105,12 +116,13 @@ impl Family {
             Self::Pool(_) | Self::Scan(_) | Self::Sort { .. } => 1,
             Self::Matmul | Self::Conv { .. } | Self::Gather => 2,
             Self::Attention { .. } | Self::Scatter(_) => 3,
+            Self::User { inputs, .. } => *inputs,
         }
     }
 
     /// Whether the body may do more than store the head as it is.
     pub fn takes_epilogue(&self) -> bool {
-        !matches!(self, Self::Scatter(_) | Self::Scan(_) | Self::Sort { .. })
+        !matches!(self, Self::Scatter(_) | Self::Scan(_) | Self::Sort { .. } | Self::User { .. })
     }
 
     /// The score code of attention; empty for the other families.

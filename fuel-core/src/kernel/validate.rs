@@ -48,6 +48,7 @@ impl Kernel {
             Family::Gather => (inputs[1].is_int(), first),
             Family::Scatter(_) => (inputs[1].is_int() && inputs[2].compute_type() == first, first),
             Family::Sort { .. } => (true, U32),
+            Family::User { .. } => (true, self.body.first()?.dtype.compute_type()),
             Family::Scan(_) | Family::Map | Family::Rows => (true, first),
         };
         fits.then_some(Some(result))
@@ -148,6 +149,11 @@ impl<B: ?Sized> Launch<'_, B> {
         let dims = |input: usize| self.input_dims(input);
         match (family, &self.geometry) {
             (Family::Map, Geometry::Flat) => Some(self.count),
+            (Family::User { .. }, Geometry::Flat) => {
+                let inputs = self.inputs.iter().map(|input| &input.view);
+                let mut views = inputs.chain(self.outputs.iter().map(|output| &output.view));
+                views.all(|view| view.is_contiguous()).then_some(self.count)
+            }
             (Family::Rows | Family::Scan(_) | Family::Sort { .. }, Geometry::Along(axis)) => {
                 let count =
                     if *family == Family::Rows { self.count } else { element_count(dims(0)) };

@@ -22,6 +22,9 @@ use crate::{
 pub fn run(kernel: &Kernel, mut launch: Launch<'_, [u8]>) -> Result<Option<Fault>> {
     kernel.validate()?;
     launch.validate(kernel, <[u8]>::len)?;
+    if let Family::User { code, .. } = &kernel.family {
+        return code.run(launch).map(|()| None);
+    }
     let mut fault = None;
     let head = head(kernel, &launch, &mut fault)?;
     let values = steps::evaluate(&kernel.body, launch.count, &head, &launch, &mut fault)?;

@@ -6,7 +6,7 @@ use std::fmt::Write;
 
 use fuel_core::{
     DType, Scalar,
-    kernel::{BinaryOp, CompareOp, UnaryOp},
+    kernel::{BinaryOp, CompareOp, UnaryOp, UserCode},
 };
 use fuel_gpu::{Dialect, FAULT_WORDS, Port, Program, TensorCores, Type, Variant};
 
@@ -63,14 +63,22 @@ impl Dialect for CudaC<'_> {
         // As a grid constant, the words can be indexed at run time without a copy on the stack.
         let _ = writeln!(
             source,
-            "const __grid_constant__ Words<{}> words) {{\n{}}}",
-            program.words, program.statements
+            "const __grid_constant__ Words<{}> words) {{\n{}{}}}",
+            program.words, program.functions, program.statements
         );
         source
     }
 
     fn declare(&self, name: &str, of: Type, value: &str, _mutable: bool) -> String {
         format!("{} {name} = {value};", spell(of))
+    }
+
+    fn function(&self, name: &str, result: Type, body: &str) -> String {
+        format!("auto {name} = [&](u32 i) -> {} {{\n{body}}};\n", spell(result))
+    }
+
+    fn user_source<'a>(&self, code: &'a UserCode) -> Option<&'a str> {
+        code.cuda.as_deref()
     }
 
     fn word(&self, index: usize) -> String {

@@ -15,7 +15,7 @@ fn backend(id: usize, cublaslt_from: Option<usize>) -> Arc<CudaBackend> {
 macro_rules! families {
     ($($name:ident: $family:pat,)+) => {
         // A new family does not compile until it has a test.
-        const _: fn(&Family) = |family| match family { $($family)|+ | Family::Matmul => {} };
+        const _: fn(&Family) = |family| match family { $($family)|+ | Family::Matmul | Family::User { .. } => {} };
 
         $(#[test]
         #[ignore = "needs a CUDA card"]

@@ -5,7 +5,7 @@ mod value;
 
 use std::cell::{Cell, RefCell};
 
-use fuel_core::{DType, Scalar};
+use fuel_core::{DType, Scalar, kernel::UserCode};
 
 pub use tensor_cores::TensorCores;
 pub(crate) use value::{Quad, Term, Value, Variable};
@@ -21,6 +21,7 @@ pub(crate) struct Code<'a> {
     ports: &'a [Port],
     names: Cell<u32>,
     depth: Cell<usize>,
+    pub functions: RefCell<String>,
     pub statements: RefCell<String>,
     pub shared: RefCell<Vec<SharedArray>>,
     pub shuffles: Cell<bool>,
@@ -33,6 +34,7 @@ impl<'a> Code<'a> {
             ports,
             names: Cell::new(0),
             depth: Cell::new(1),
+            functions: RefCell::default(),
             statements: RefCell::default(),
             shared: RefCell::default(),
             shuffles: Cell::new(false),
@@ -142,6 +144,26 @@ impl<'a> Code<'a> {
             self.when(!condition(), || self.line("break;"));
             body();
         });
+    }
+
+    /// Defines a function of one `U32`, for a user's code to call.
+    pub fn function<'c>(&'c self, name: &str, body: impl FnOnce(Value<'c>) -> Value<'c>) {
+        let outside = self.statements.take();
+        let result = body(self.define(DType::U32, "i"));
+        self.line(&format!("return {};", result.name()));
+        self.add_function(name, result.dtype, &self.statements.replace(outside));
+    }
+
+    /// What a user's function gives for `index`. The backend has checked that it has the source.
+    pub fn call_user(&self, code: &UserCode, dtype: DType, index: Value<'_>) -> Value<'_> {
+        let source = self.dialect.user_source(code).unwrap_or_default();
+        self.add_function("element", dtype, &format!("{source}\n"));
+        self.define(dtype, &format!("element({})", index.name()))
+    }
+
+    fn add_function(&self, name: &str, dtype: DType, body: &str) {
+        *self.functions.borrow_mut() +=
+            &self.dialect.function(name, Type { dtype, quad: false }, body);
     }
 
     pub fn barrier(&self) {

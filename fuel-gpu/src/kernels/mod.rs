@@ -10,6 +10,7 @@ mod rows;
 mod scan;
 mod scatter;
 mod sort;
+mod user;
 mod window;
 
 use fuel_core::{
@@ -24,6 +25,7 @@ pub(crate) use rows::Rows;
 pub(crate) use scan::Scan;
 pub(crate) use scatter::Scatter;
 pub(crate) use sort::Sort;
+pub(crate) use user::User;
 
 use crate::{
     arguments::Word,
@@ -52,6 +54,7 @@ pub(crate) fn plan(planner: &mut Planner, job: &Job<'_>) -> Result<()> {
         (&Family::Sort { descending }, &Geometry::Along(axis)) => {
             sort::plan(planner, &job.inputs[0], &job.outputs[0], axis, descending)
         }
+        (Family::User { code, .. }, _) => user::plan(planner, job, code),
         _ => return Err(Error::Argument("the launch does not fit its kernel".into())),
     }
     Ok(())

@@ -50,7 +50,7 @@ impl Runtime {
         Ok(plan)
     }
 
-    fn compile(&self, kernel: Kernel) -> Result<Arc<Compiled>> {
+    pub(crate) fn compile(&self, kernel: Kernel) -> Result<Arc<Compiled>> {
         if let Some(compiled) = lock(&self.caches.kernels).get(&kernel) {
             return Ok(compiled.clone());
         }

@@ -1,6 +1,6 @@
 //! The program as a graph to rewrite: common subexpressions are merged, and views become edges.
 
-use fuel_core::DType;
+use fuel_core::{DType, kernel::Family};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -14,6 +14,7 @@ use crate::{
 pub(super) struct Dag {
     pub vertices: Vec<Vertex>,
     pub representatives: Vec<usize>,
+    pub user_families: Vec<Family>,
     /// What is wanted of each instruction itself. A vertex has the most that its duplicates have.
     wants: Vec<Want>,
 }
@@ -66,13 +67,6 @@ impl Vertex {
         matches!(self.code, Code::Matmul { .. } | Code::Head(..))
     }
 
-    pub fn takes_epilogue(&self) -> bool {
-        match self.code {
-            Code::Head(head, _) => head.family().takes_epilogue(),
-            _ => self.is_head(),
-        }
-    }
-
     pub fn can_fault(&self) -> bool {
         match self.code {
             Code::Map(MapOp::Binary(op)) => op.can_fault(self.dtype),
@@ -85,7 +79,9 @@ impl Vertex {
 impl Dag {
     pub fn new(program: &Program) -> Self {
         let wants = program.instrs.iter().map(|instr| instr.want).collect();
-        let mut dag = Self { vertices: Vec::new(), representatives: Vec::new(), wants };
+        let user_families = program.user_families.clone();
+        let mut dag =
+            Self { vertices: Vec::new(), representatives: Vec::new(), user_families, wants };
         let mut first_seen = FxHashMap::default();
         for (index, instr) in program.instrs.iter().enumerate() {
             let args = program.args(index).iter().map(|&arg| match arg {
@@ -119,6 +115,13 @@ impl Dag {
             (Code::View { reading, .. }, Some(base)) => Edge { source: base.source, via, reading },
             _ => Edge { source: via, via, reading: Reading::Whole },
         })
+    }
+
+    pub fn takes_epilogue(&self, vertex: usize) -> bool {
+        match self.vertices[vertex].code {
+            Code::Head(head, _) => head.family(&self.user_families).takes_epilogue(),
+            _ => self.vertices[vertex].is_head(),
+        }
     }
 
     /// Has `vertex` stored and published, as if it were held.

@@ -70,7 +70,7 @@ pub(super) fn group(dag: &mut Dag, fuse: bool, max_operands: usize) -> Grouping 
         if vertex.want == Want::No && fuser.uses[index].is_empty() {
             continue;
         }
-        if vertex.takes_epilogue() {
+        if fuser.dag.takes_epilogue(index) {
             heads.push(index);
         }
         fuser.place(index, fuse);

@@ -64,7 +64,7 @@ pub(super) fn task(
 fn head_family(dag: &Dag, head: usize, arguments: &mut Arguments) -> Family {
     let vertex = &dag.vertices[head];
     let mut family = match vertex.code {
-        Code::Head(head, _) => head.family(),
+        Code::Head(head, _) => head.family(&dag.user_families),
         _ if vertex.score.is_empty() => Family::Matmul,
         _ => Family::Attention { score: Vec::new() },
     };

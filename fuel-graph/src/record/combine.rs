@@ -1,17 +1,14 @@
 //! Ops whose result combines several elements or several values.
 
 use fuel_core::{
-    DType, Error, Result, Scalar, Shape, View,
-    kernel::{Axis, BinaryOp, ReduceOp},
+    DType, Error, Result, Scalar, Shape,
+    kernel::{Axis, BinaryOp, ReduceOp, UserCode},
     shape::Sizes,
 };
 use smallvec::smallvec;
 
 use super::{Recorder, arithmetic, elementwise::inlined};
-use crate::{
-    Input, Value,
-    node::{Inputs, Op},
-};
+use crate::{Input, Value, node::Op};
 
 impl Recorder<'_> {
     /// `op` over `axes`, which stay in the shape with size 1.
@@ -101,42 +98,29 @@ impl Recorder<'_> {
         }
         let a = self.broadcast(a, &batch.clone().extend(&[m, k]))?;
         let b = self.broadcast(b, &batch.extend(&[k, n]))?;
+        let (a, b) = (self.without_repeating_copy(a)?, self.without_repeating_copy(b)?);
         self.work(Op::Matmul, shape, dtype, smallvec![Input::Value(a), Input::Value(b)])
     }
 
-    /// `parts`, one after another along `axis`.
-    pub fn cat(self, parts: &[&Value], axis: usize) -> Result<Value> {
-        let Some(first) = parts.first() else {
-            return self.refuse(Error::Argument("expected at least one tensor".into()));
-        };
-        self.check_axis(first, axis)?;
-        let (mut dtype, mut total) = (first.dtype(), 0usize);
-        for part in parts {
-            if part.dtype() != dtype {
-                dtype = self.common_dtype(dtype, part.dtype())?;
+    /// What `code` makes of `inputs`.
+    pub fn user(
+        self,
+        code: &UserCode,
+        inputs: Vec<Value>,
+        shape: Shape,
+        dtype: DType,
+    ) -> Result<Value> {
+        let dense = inputs.into_iter().map(|input| {
+            if input.shape().elem_count() == 0 && shape.elem_count() != 0 {
+                return self
+                    .refuse(Error::Shape(format!("an input of shape {} is empty", input.shape())));
             }
-            let size = part.shape().dims().get(axis).copied().unwrap_or(0);
-            if *part.shape() != first.shape().clone().with_dim(axis, size) {
-                let (a, b) = (first.shape(), part.shape());
-                let problem = format!("shapes differ off axis {axis}: {a} and {b}");
-                return self.refuse(Error::Shape(problem));
-            }
-            total = total.saturating_add(size);
-        }
-        let shape = first.shape().clone().with_dim(axis, total);
-        if let Some(whole) = parts.iter().find(|part| *part.shape() == shape) {
-            return self.cast(whole, dtype);
-        }
-        let (whole, mut start) = (View::from(&shape), 0);
-        let mut places = Inputs::new();
-        for part in parts.iter().filter(|part| part.shape().elem_count() != 0) {
-            let size = part.shape().dims()[axis];
-            let place = Op::Place(self.check(whole.narrow(axis, start, size))?);
-            let place = self.node(place, part.shape().clone(), dtype, smallvec![inlined(part)]);
-            places.push(Input::Value(place));
-            start += size;
-        }
-        self.work(Op::Cat, shape, dtype, places)
+            let is_stored_so =
+                input.view().is_contiguous() && input.base().dtype() == input.dtype();
+            Ok(Input::Value(if is_stored_so { input } else { self.copy(&input)? }))
+        });
+        let inputs = dense.collect::<Result<_>>()?;
+        self.work(Op::User(Box::new(code.clone())), shape, dtype, inputs)
     }
 
     pub(super) fn check_axis(self, value: &Value, axis: usize) -> Result<()> {

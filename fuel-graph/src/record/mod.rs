@@ -3,9 +3,11 @@
 //! Ops with an empty result, or on an empty axis, become constants here, so no kernel sees one.
 
 pub(crate) mod budget;
+mod cat;
 mod combine;
 mod elementwise;
 mod indexing;
+mod repeats;
 mod sources;
 mod views;
 mod windows;

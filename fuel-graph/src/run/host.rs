@@ -12,7 +12,6 @@ use fuel_core::{
 use crate::Runtime;
 
 impl Runtime {
-    /// `output_sizes` has the number of elements in each output's whole buffer.
     pub(super) fn run_on_host(
         &self,
         kernel: &Kernel,

@@ -1,11 +1,11 @@
 //! Turns one task of a plan into a launch, with the sizes and buffers of this evaluation.
 
-use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use fuel_core::{
     Error, Result, Scalar, View,
     backend::Started,
-    kernel::{Geometry, Launch, Operand},
+    kernel::{Expr, Family, Geometry, Kernel, Launch, Operand, Step},
 };
 use smallvec::SmallVec;
 
@@ -14,8 +14,8 @@ use crate::{
     counters::Storage,
     faults::{Doubts, Suspect},
     node::Op,
-    plan::{Layout, Task, Write},
-    program::Bindings,
+    plan::{Compiled, Layout, Task, Write},
+    program::{Bindings, Bound},
 };
 
 impl Runtime {
@@ -35,46 +35,100 @@ impl Runtime {
     }
 
     fn launch(&self, task: &Task, bindings: &mut Bindings) -> Result<Started> {
-        let mut targets = SmallVec::<[Storage; 2]>::new();
         for write in &task.writes {
-            let bound = &mut bindings.values[write.buffer];
             // A `Cat` has a buffer from its first part on.
-            targets.push(match bound.storage.take().and_then(Arc::into_inner) {
-                Some(storage) => storage,
-                None => self.allocate(bound.value.dtype(), bound.value.shape().elem_count())?,
-            });
+            let Bound { value, storage, .. } = &mut bindings.values[write.buffer];
+            if storage.is_none() {
+                *storage = Some(self.allocate(value.dtype(), value.shape().elem_count())?.into());
+            }
         }
-        let mut inputs = Vec::with_capacity(task.reads.len());
+        loop {
+            match self.try_launch(task, bindings)? {
+                Ok(started) => return Ok(started),
+                Err(busy) => {
+                    let bound = &mut bindings.values[busy];
+                    bound.storage = Some(self.duplicate(bound)?.into());
+                }
+            }
+        }
+    }
+
+    /// Launches `task`, unless one of its outputs is being read, whose buffer it then names.
+    fn try_launch(&self, task: &Task, bindings: &Bindings) -> Result<Result<Started, usize>> {
+        let mut sources = SmallVec::<[_; 8]>::new();
         for read in &task.reads {
-            let bound = &bindings.values[read.buffer];
-            let storage = bound.storage.as_deref().ok_or_else(|| broken_plan("an input"))?;
-            let (dtype, view) = (bound.value.dtype(), bindings.values[read.via].value.view());
-            inputs.push(Operand { buffer: &storage.buffer, dtype, view, persistent: bound.held });
+            sources.push(bindings.values[read.buffer].stored()?.read());
         }
+        let mut targets = SmallVec::<[_; 2]>::new();
+        for write in &task.writes {
+            match bindings.values[write.buffer].stored()?.try_write() {
+                Some(target) => targets.push(target),
+                None => return Ok(Err(write.buffer)),
+            }
+        }
+        let inputs = task.reads.iter().zip(&sources).map(|(read, buffer)| {
+            let bound = &bindings.values[read.buffer];
+            let (dtype, view) = (bound.value.dtype(), bindings.values[read.via].value.view());
+            Operand { buffer: &**buffer, dtype, view, persistent: bound.held }
+        });
         let mut outputs = Vec::with_capacity(task.writes.len());
         for (write, target) in task.writes.iter().zip(&mut targets) {
             let dtype = bindings.values[write.buffer].value.dtype();
             let view = written_view(write, bindings).ok_or_else(|| broken_plan("a layout"))?;
-            outputs.push(Operand::new(&mut target.buffer, dtype, view));
+            outputs.push(Operand::new(&mut **target, dtype, view));
         }
         let scalars: SmallVec<[Scalar; 8]> =
             task.scalars.iter().map(|&slot| bindings.scalars[slot]).collect();
         let (count, geometry) = extent(task, bindings);
-        let launch = Launch { count, geometry, inputs, outputs, scalars: &scalars };
+        let launch =
+            Launch { count, geometry, inputs: inputs.collect(), outputs, scalars: &scalars };
+        let sizes = task
+            .writes
+            .iter()
+            .map(|write| bindings.values[write.buffer].value.shape().elem_count());
+        self.start(&task.code, launch, sizes).map(Ok)
+    }
 
-        let started = match &task.code.native {
+    /// `output_sizes` has the number of elements in each output's whole buffer.
+    fn start(
+        &self,
+        code: &Compiled,
+        launch: Launch<'_>,
+        output_sizes: impl Iterator<Item = usize>,
+    ) -> Result<Started> {
+        let started = match &code.native {
             Some(kernel) => self.backend().start(kernel, launch)?,
-            None => {
-                let sizes = task.writes.iter().map(|write| &bindings.values[write.buffer].value);
-                let sizes = sizes.map(|value| value.shape().elem_count());
-                Started::Known(self.run_on_host(&task.code.kernel, launch, sizes)?)
-            }
+            None => Started::Known(self.run_on_host(&code.kernel, launch, output_sizes)?),
         };
         self.meter.kernels.fetch_add(1, Relaxed);
-        for (write, target) in task.writes.iter().zip(targets) {
-            bindings.values[write.buffer].storage = Some(Arc::new(target));
-        }
         Ok(started)
+    }
+
+    #[cold]
+    fn duplicate(&self, bound: &Bound) -> Result<Storage> {
+        let (dtype, count) = (bound.value.dtype(), bound.value.shape().elem_count());
+        let body = vec![Step::new(Expr::Load(0), dtype)];
+        let code = self.compile(Kernel {
+            family: Family::Map,
+            inputs: vec![dtype],
+            body,
+            outputs: vec![0],
+        })?;
+        let (copy, whole) = (self.allocate(dtype, count)?, View::contiguous(&[count]));
+        let (from, mut to) =
+            (bound.stored()?.read(), copy.try_write().ok_or_else(|| broken_plan("a copy"))?);
+        let inputs = vec![Operand::new(&*from, dtype, whole.clone())];
+        let outputs = vec![Operand::new(&mut *to, dtype, whole)];
+        let launch = Launch { count, geometry: Geometry::Flat, inputs, outputs, scalars: &[] };
+        self.start(&code, launch, std::iter::once(count))?;
+        drop(to);
+        Ok(copy)
+    }
+}
+
+impl Bound {
+    fn stored(&self) -> Result<&Storage> {
+        self.storage.as_deref().ok_or_else(|| broken_plan("a buffer"))
     }
 }
 

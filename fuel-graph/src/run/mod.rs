@@ -59,7 +59,7 @@ impl Runtime {
         }
         let (storage, byte_offset, doubts) = self.store(value, origin)?;
         let bytes = bytemuck::cast_slice_mut(&mut elements);
-        recorder.check(self.download(&storage.buffer, byte_offset, bytes))?;
+        recorder.check(self.download(&storage.read(), byte_offset, bytes))?;
         doubts.wait()?.map_or(Ok(elements), |failure| Err(failure.into()))
     }
 
@@ -181,7 +181,7 @@ impl Runtime {
         let (origin, dtype) = (value.origin(), value.dtype());
         let (stored, start, _) = from.store(&source, origin)?;
         let bytes = start..start + value.shape().elem_count() * dtype.size_in_bytes();
-        let copy = self.copy_from(from, &stored.buffer, bytes, dtype);
+        let copy = self.copy_from(from, &stored.read(), bytes, dtype);
         let storage = copy.map_err(|error| origin.blame(error))?;
         value.publish(State::Ready(Arc::new(storage), Doubts::default()));
         Ok(())

@@ -8,7 +8,7 @@ mod ports;
 
 use fuel_core::{
     DType, Scalar,
-    kernel::{BinaryOp, CompareOp, UnaryOp},
+    kernel::{BinaryOp, CompareOp, UnaryOp, UserCode},
 };
 use fuel_gpu::{Dialect, FAULT_WORDS, Program, Type};
 
@@ -72,7 +72,8 @@ impl Dialect for Wgsl<'_> {
             ),
             false => ("@builtin(local_invocation_index) local: u32", "local"),
         };
-        let Program { threads, statements, .. } = program;
+        let Program { threads, functions, statements, .. } = program;
+        source += functions;
         source += &format!(
             "@compute @workgroup_size({threads})\n\
              fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, \
@@ -87,6 +88,14 @@ impl Dialect for Wgsl<'_> {
 
     fn declare(&self, name: &str, of: Type, value: &str, mutable: bool) -> String {
         format!("{} {name}: {} = {value};", if mutable { "var" } else { "let" }, type_name(of))
+    }
+
+    fn function(&self, name: &str, result: Type, body: &str) -> String {
+        format!("fn {name}(i: u32) -> {} {{\n{body}}}\n", type_name(result))
+    }
+
+    fn user_source<'a>(&self, code: &'a UserCode) -> Option<&'a str> {
+        code.wgsl.as_deref()
     }
 
     fn word(&self, index: usize) -> String {
