@@ -13,7 +13,9 @@
 
 pub mod backend;
 pub mod backprop;
+pub mod conv;
 mod device;
+pub mod error;
 pub mod lazy;
 mod module;
 mod near_matches;
@@ -21,8 +23,11 @@ pub mod nn;
 pub mod op;
 pub mod safetensors;
 pub mod scalar;
+pub mod streaming;
+pub mod utils;
 
 pub use backprop::{TensorId, Var, no_grad};
+pub use conv::ToUsize2;
 pub use device::{Device, DeviceCapabilities, DeviceType};
 #[cfg(feature = "cuda")]
 pub use fuel_backends::cuda::CudaDevice;
@@ -36,3 +41,4 @@ pub use fuel_graph::{Counters, RandomStream};
 pub use half::{bf16, f16};
 pub use lazy::{IndexOp, Tensor, TensorIndexer, eval};
 pub use module::{Module, ModuleT};
+pub use streaming::{StreamTensor, StreamingBinOp, StreamingModule};

@@ -2,10 +2,10 @@
 
 use std::iter::{repeat, repeat_n};
 
-use fuel_core::{Error, Result, Shape, View, shape::Dim};
+use fuel_core::{Error, Result, Shape, View, WithDType, shape::Dim};
 
 use super::Call;
-use crate::Tensor;
+use crate::{Tensor, scalar::Operand};
 
 /// # Joining, padding and repeating
 impl Tensor {
@@ -40,10 +40,35 @@ impl Tensor {
     /// With `left` zeros before the entries of axis `dim`, and `right` zeros after.
     #[track_caller]
     pub fn pad_with_zeros<D: Dim>(&self, dim: D, left: usize, right: usize) -> Result<Self> {
-        let call = Call::to("pad_with_zeros");
-        let axis = call.axis(self, dim)?;
-        let zeros = |len| call.constant_like(self, 0, self.shape().clone().with_dim(axis, len));
-        call.cat(&[&zeros(left)?, self, &zeros(right)?], axis)
+        Call::to("pad_with_zeros").pad(self, dim, [left, right], 0)
+    }
+
+    /// [`pad_with_zeros`](Self::pad_with_zeros), with another `value`.
+    #[track_caller]
+    pub fn pad_with_value<D: Dim, T: WithDType>(
+        &self,
+        dim: D,
+        left: usize,
+        right: usize,
+        value: T,
+    ) -> Result<Self> {
+        Call::to("pad_with_value").pad(self, dim, [left, right], value)
+    }
+
+    /// With `left` and `right` entries of axis `dim` mirrored about its first and its last.
+    #[track_caller]
+    pub fn pad_with_reflection<D: Dim>(&self, dim: D, left: usize, right: usize) -> Result<Self> {
+        let call = Call::to("pad_with_reflection");
+        let (axis, most) = (call.axis(self, dim)?, left.max(right));
+        let size = self.dims()[axis];
+        if most >= size {
+            let problem = format!("axis {axis} of {} is too short to mirror {most}", self.shape());
+            return call.refuse(Error::Shape(problem));
+        }
+        call.as_one(|| {
+            let mirrored = |start, len| self.narrow(axis, start, len)?.flip(&[axis]);
+            Self::cat(&[&mirrored(1, left)?, self, &mirrored(size - 1 - right, right)?], axis)
+        })
     }
 
     /// With the first entry of axis `dim` `left` more times, and the last `right` more times.
@@ -84,6 +109,17 @@ impl Tensor {
         )
     }
 
+    /// With each entry of axis `dim` there `repeats` times in a row.
+    #[track_caller]
+    pub fn repeat_interleave<D: Dim>(&self, repeats: usize, dim: D) -> Result<Self> {
+        let call = Call::to("repeat_interleave");
+        let axis = call.axis(self, dim)?;
+        let entries = call.unsqueeze(self, axis + 1)?;
+        let copies =
+            call.broadcast(&entries, &entries.shape().clone().with_dim(axis + 1, repeats))?;
+        call.reshape(&copies, self.shape().clone().with_dim(axis, self.dims()[axis] * repeats))
+    }
+
     /// With the entries of each of the axes `dims` in reverse order.
     #[track_caller]
     pub fn flip(&self, dims: &[usize]) -> Result<Self> {
@@ -104,5 +140,20 @@ impl Tensor {
         let moved = size - wrapped;
         let parts = [call.narrow(self, axis, moved, wrapped)?, call.narrow(self, axis, 0, moved)?];
         call.cat(&parts, axis)
+    }
+}
+
+impl Call {
+    fn pad(
+        self,
+        x: &Tensor,
+        dim: impl Dim,
+        [left, right]: [usize; 2],
+        value: impl WithDType,
+    ) -> Result<Tensor> {
+        let axis = self.axis(x, dim)?;
+        let value = self.tensor_beside(x, Operand::Scalar(value.into()))?;
+        let filler = |len| self.broadcast(&value, &x.shape().clone().with_dim(axis, len));
+        self.cat(&[&filler(left)?, x, &filler(right)?], axis)
     }
 }

@@ -1,6 +1,6 @@
 //! Elementwise ops on several operands.
 
-use fuel_core::{Result, kernel::BinaryOp};
+use fuel_core::{DType, Result, kernel::BinaryOp};
 
 use super::Call;
 use crate::{Tensor, op::CmpOp, scalar::TensorOrScalar};
@@ -53,6 +53,30 @@ impl Tensor {
         maximum<T>(T), broadcast_maximum => binary(BinaryOp::Max),
     }
 
+    /// `self − ⌊self / rhs⌋ · rhs`, which has the sign of `rhs`, as Python's `%` does. For integers
+    /// a divisor of zero fails at the read.
+    ///
+    /// It is computed in `F64` where the device has that, and is then exact for narrower floats up
+    /// to a quotient of 2²⁹. Otherwise it can be off by one rounding of `self`.
+    ///
+    /// ```
+    /// # use fuel_tensor::{Device, Tensor};
+    /// let x = Tensor::new(&[7i32, -7], &Device::cpu())?;
+    /// assert_eq!(x.remainder(3)?.to_vec1::<i32>()?, [1, 2]);
+    /// # Ok::<(), fuel_tensor::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn remainder<T: TensorOrScalar>(&self, rhs: T) -> Result<Self> {
+        let call = Call::to("remainder");
+        let divisor = call.tensor_beside(self, rhs.as_operand())?;
+        call.as_one(|| {
+            let dtype = (self.detach() + divisor.detach())?.dtype();
+            let has_f64 = self.device.runtime().description().native_dtypes.contains(&DType::F64);
+            let wide = if dtype.is_float() && has_f64 { DType::F64 } else { dtype.compute_type() };
+            remainder(&self.to_dtype(wide)?, &divisor.to_dtype(wide)?)?.to_dtype(dtype)
+        })
+    }
+
     /// Each element raised to at least `min`, then lowered to at most `max`.
     #[track_caller]
     pub fn clamp<T1: TensorOrScalar, T2: TensorOrScalar>(&self, min: T1, max: T2) -> Result<Self> {
@@ -98,6 +122,15 @@ impl Tensor {
     pub fn where_cond(&self, on_true: &Self, on_false: &Self) -> Result<Self> {
         Call::to("where_cond").select(self, on_true, on_false)
     }
+}
+
+fn remainder(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    let quotient = (a.detach() / b.detach())?.floor()?;
+    // Zero times an infinite divisor is NaN.
+    let rest = quotient.eq(0)?.where_cond(a, &(a - (&quotient * b)?)?)?;
+    // An integer quotient was rounded toward zero, and a float one perhaps up to a whole number.
+    let is_opposite = rest.lt(0)?.ne(&b.lt(0)?)?.logical_and(&rest)?;
+    is_opposite.where_cond(&(&rest + b)?, &rest)
 }
 
 impl Call {

@@ -62,19 +62,19 @@ impl Tensor {
     /// The `n` × `n` identity matrix.
     #[track_caller]
     pub fn eye(n: usize, dtype: DType, device: &Device) -> Result<Self> {
-        Call::to("eye").row_versus_column(CompareOp::Eq, n, dtype, device)
+        Call::to("eye").column_versus_row(CompareOp::Eq, n, dtype, device)
     }
 
     /// An `n` × `n` matrix with ones on and below the diagonal, and zeros above.
     #[track_caller]
     pub fn tril2(n: usize, dtype: DType, device: &Device) -> Result<Self> {
-        Call::to("tril2").row_versus_column(CompareOp::Ge, n, dtype, device)
+        Call::to("tril2").column_versus_row(CompareOp::Le, n, dtype, device)
     }
 
     /// An `n` × `n` matrix with ones on and above the diagonal, and zeros below.
     #[track_caller]
     pub fn triu2(n: usize, dtype: DType, device: &Device) -> Result<Self> {
-        Call::to("triu2").row_versus_column(CompareOp::Le, n, dtype, device)
+        Call::to("triu2").column_versus_row(CompareOp::Ge, n, dtype, device)
     }
 
     /// Each of the vectors `args`, broadcast over the grid that they span. Vector `i` runs along
@@ -109,15 +109,14 @@ impl Call {
         self.cast(&values, dtype)
     }
 
-    fn row_versus_column(
+    fn column_versus_row(
         self,
         op: CompareOp,
         n: usize,
         dtype: DType,
         on: &Device,
     ) -> Result<Tensor> {
-        let columns = self.positions(n, on)?;
-        self.cast(&self.compare(op, &self.reshape(&columns, (n, 1))?, &columns)?, dtype)
+        self.cast(&self.beside_diagonal(op, [n, n], 0, on)?, dtype)
     }
 
     /// `len − 1` down to 0.

@@ -6,7 +6,7 @@ use std::ops::{
 
 use fuel_core::{DType, Error, Result};
 
-use super::Call;
+use super::{Call, scatter::span};
 use crate::{Device, Tensor};
 
 /// What to take from one axis.
@@ -120,21 +120,12 @@ impl Call {
         match indexer {
             TensorIndexer::Select(index) => self.entry(x, axis, index),
             TensorIndexer::Narrow(start, end) => {
-                let start = match start {
-                    Bound::Included(start) => start,
-                    Bound::Excluded(before) => before.saturating_add(1),
-                    Bound::Unbounded => 0,
-                };
-                let end = match end {
-                    Bound::Included(last) => last.saturating_add(1),
-                    Bound::Excluded(end) => end,
-                    Bound::Unbounded => x.dims()[axis],
-                };
-                self.narrow(x, axis, start, end.saturating_sub(start))
+                let range = span(&(start, end), x.dims()[axis]);
+                self.narrow(x, axis, range.start, range.len())
             }
             // NumPy would take it as a mask, so taking it as zeros and ones would mislead.
             TensorIndexer::IndexSelect(indices) if indices.dtype() == DType::Bool => {
-                self.refuse(Error::DType("cannot index with a bool mask: use where_cond".into()))
+                self.refuse(Error::DType("cannot index with a bool mask: use masked_select".into()))
             }
             TensorIndexer::IndexSelect(indices) => {
                 self.index_select(x, &self.transfer(&indices, x.device())?, axis)

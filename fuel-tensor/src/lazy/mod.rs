@@ -6,22 +6,30 @@
 mod assemble;
 mod binary;
 mod call;
+mod conv;
 mod convert;
 mod display;
+mod einsum;
 mod from_host;
 mod gather;
 mod generate;
 mod index;
+mod logic;
 mod matmul;
 mod operators;
+mod pool;
 mod primitives;
 mod properties;
 mod random;
 mod read;
 mod reduce;
+mod resample;
 mod reshape;
+mod scatter;
+mod sort;
 mod unary;
 mod views;
+mod window;
 
 use fuel_graph::Value;
 
@@ -29,6 +37,7 @@ pub(crate) use call::Call;
 pub(crate) use from_host::read_aligned;
 pub use index::{IndexOp, TensorIndexer};
 pub use read::eval;
+pub(crate) use window::Slide;
 
 use crate::{Device, backprop::History};
 

@@ -225,6 +225,16 @@ impl Call {
         }
     }
 
+    /// `operand` as a tensor. A number takes `x`'s dtype and device.
+    pub fn tensor_beside(self, x: &Tensor, operand: Operand) -> Result<Tensor> {
+        let number = match operand {
+            Operand::Tensor(tensor) => return Ok(tensor.unchanged()),
+            Operand::Scalar(number) if x.dtype().is_float() => number,
+            Operand::Scalar(number) => self.check(scalar::held_exactly(number, x.dtype()))?,
+        };
+        self.constant(number, x.dtype(), ().into(), x.device())
+    }
+
     #[inline]
     fn input_beside(self, x: &Tensor, operand: Operand) -> Result<Input> {
         match operand {

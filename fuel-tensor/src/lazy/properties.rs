@@ -46,6 +46,16 @@ impl Tensor {
         self.shape().dim(dim)
     }
 
+    /// The position of `axis`, which counts from the end if it is negative.
+    #[track_caller]
+    pub fn normalize_axis(&self, axis: i64) -> Result<usize> {
+        let distance = usize::try_from(axis.unsigned_abs()).unwrap_or(usize::MAX);
+        match axis {
+            0.. => distance.to_index(self.shape(), "normalize_axis"),
+            _ => crate::D::Minus(distance).to_index(self.shape(), "normalize_axis"),
+        }
+    }
+
     /// The number of axes.
     #[inline]
     pub fn rank(&self) -> usize {

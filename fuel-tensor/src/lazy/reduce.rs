@@ -51,6 +51,12 @@ impl Tensor {
         sum, sum_keepdim: Dims => reduce(Sum),
         /// The mean of floats over `dims`; NaN of nothing.
         mean, mean_keepdim: Dims => reduce(Mean),
+        /// The product over `dims`; 1 of nothing. Integers wrap.
+        prod, prod_keepdim: Dims => reduce(Prod),
+        /// Whether any element over `dims` is not zero, as `Bool`; false of nothing.
+        any, any_keepdim: Dims => quantify(Max),
+        /// Whether no element over `dims` is zero, as `Bool`; true of nothing.
+        all, all_keepdim: Dims => quantify(Min),
         /// The variance of floats along one axis, dividing by one less than its size.
         var, var_keepdim: Dim => variance(),
         /// The least along one axis, which must not be empty; NaN if there is one.
@@ -73,6 +79,12 @@ impl Tensor {
     #[track_caller]
     pub fn mean_all(&self) -> Result<Self> {
         Call::to("mean_all").reduce_all(Mean, self)
+    }
+
+    /// The [`prod`](Self::prod) of all elements, as a 0-d tensor.
+    #[track_caller]
+    pub fn prod_all(&self) -> Result<Self> {
+        Call::to("prod_all").reduce_all(ReduceOp::Prod, self)
     }
 
     /// The [`min`](Self::min) of all elements, as a 0-d tensor.

@@ -77,6 +77,18 @@ impl Tensor {
         Call::to("sqr").square(self)
     }
 
+    /// `1 / √x`.
+    #[track_caller]
+    pub fn rsqrt(&self) -> Result<Self> {
+        Call::to("rsqrt").rsqrt(self)
+    }
+
+    /// Rounds toward zero.
+    #[track_caller]
+    pub fn trunc(&self) -> Result<Self> {
+        Call::to("trunc").as_one(|| self.lt(0)?.where_cond(&self.ceil()?, &self.floor()?))
+    }
+
     /// `x · mul + add`.
     ///
     /// ```
@@ -95,8 +107,10 @@ impl Tensor {
     pub fn elu(&self, alpha: f64) -> Result<Self> {
         let call = Call::to("elu");
         call.widened_float(self, |x| {
-            let saturating = call.binary(Mul, &call.unary(Expm1, x)?, alpha)?;
-            call.select(&call.compare(CompareOp::Gt, x, 0.)?, x, &saturating)
+            let is_positive = call.compare(CompareOp::Gt, x, 0.)?;
+            // An exponential that overflowed would make the gradient NaN, even where it is not used.
+            let rest = call.select(&is_positive, &call.constant_like(x, 0, ().into())?, x)?;
+            call.select(&is_positive, x, &call.binary(Mul, &call.unary(Expm1, &rest)?, alpha)?)
         })
     }
 
@@ -116,7 +130,7 @@ impl Tensor {
             2. => call.square(self),
             3. => call.widened(self, |x| call.binary(Mul, &call.square(x)?, x)),
             0.5 => call.unary(Sqrt, self),
-            -0.5 => call.widened(self, |x| call.unary(Recip, &call.unary(Sqrt, x)?)),
+            -0.5 => call.rsqrt(self),
             -1. => call.unary(Recip, self),
             -2. => call.widened(self, |x| call.unary(Recip, &call.square(x)?)),
             _ => call.binary(Pow, self, e),
@@ -139,6 +153,11 @@ impl Tensor {
 impl Call {
     pub(crate) fn square(self, x: &Tensor) -> Result<Tensor> {
         self.binary(Mul, x, x)
+    }
+
+    pub(crate) fn rsqrt(self, x: &Tensor) -> Result<Tensor> {
+        let y = self.widened(&x.detach(), |x| self.unary(Recip, &self.unary(Sqrt, x)?))?;
+        Ok(self.derive(&y).widened_by(x, [&y], |g, [y]| (g * -0.5)? * y.powf(3.)).finish())
     }
 
     pub(super) fn affine<T: WithDType>(self, x: &Tensor, mul: T, add: T) -> Result<Tensor> {

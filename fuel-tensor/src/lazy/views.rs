@@ -81,6 +81,44 @@ impl Tensor {
         Ok(parts)
     }
 
+    /// Axis `dim` cut into parts of `sizes`, which must add up to its own.
+    #[track_caller]
+    pub fn split<D: Dim>(&self, sizes: &[usize], dim: D) -> Result<Vec<Self>> {
+        let call = Call::to("split");
+        let (axis, mut end) = (call.axis(self, dim)?, 0);
+        if sizes.iter().fold(0usize, |sum, &size| sum.saturating_add(size)) != self.dims()[axis] {
+            let problem = format!("{sizes:?} do not add up to axis {axis} of {}", self.shape());
+            return call.refuse(Error::Shape(problem));
+        }
+        let part = |&size: &usize| {
+            end += size;
+            call.narrow(self, axis, end - size, size)
+        };
+        sizes.iter().map(part).collect()
+    }
+
+    /// Each entry of axis `dim`, without that axis.
+    #[track_caller]
+    pub fn unbind<D: Dim>(&self, dim: D) -> Result<Vec<Self>> {
+        let call = Call::to("unbind");
+        let axis = call.axis(self, dim)?;
+        let mut entries = call.check(fuel_core::backend::HostData::empty_vec(self.dims()[axis]))?;
+        // A part's gradient is padded to the size of what it was cut from, so halving keeps the
+        // backward pass from growing with the square of the length.
+        let mut uncut = vec![self.unchanged()];
+        while let Some(part) = uncut.pop() {
+            match part.dims()[axis] {
+                0 => {}
+                1 => entries.push(call.squeeze(&part, &[axis])?),
+                len => uncut.extend([
+                    call.narrow(&part, axis, len / 2, len - len / 2)?,
+                    call.narrow(&part, axis, 0, len / 2)?,
+                ]),
+            }
+        }
+        Ok(entries)
+    }
+
     /// The windows of `size` entries along axis `dim` that start `step` apart. That axis counts the
     /// windows, and a new last axis runs through each.
     #[track_caller]
@@ -127,6 +165,11 @@ impl Tensor {
     pub fn contiguous(&self) -> Result<Self> {
         Ok(self.unchanged())
     }
+
+    /// True, since every op takes every tensor as if it were.
+    pub fn is_contiguous(&self) -> bool {
+        true
+    }
 }
 
 impl Call {
@@ -162,7 +205,7 @@ impl Call {
     }
 
     /// `vector` laid along `axis` of `shape`, and repeated on the other axes.
-    pub(super) fn spread_along(
+    pub(crate) fn spread_along(
         self,
         vector: &Tensor,
         axis: usize,

@@ -1,10 +1,6 @@
 //! Normalisation over the last axis.
 
-use fuel_core::kernel::{
-    BinaryOp::{Add, Mul},
-    ReduceOp::Mean,
-    UnaryOp::{Recip, Sqrt},
-};
+use fuel_core::kernel::BinaryOp::{Add, Mul};
 
 use super::{VarBuilder, init};
 use crate::{D, Module, Result, Tensor, lazy::Call};
@@ -104,20 +100,7 @@ impl Module for LayerNorm {
         let call = Call::to(if self.remove_mean { "layer_norm" } else { "rms_norm" });
         let axis = [call.axis(xs, D::Minus1)?];
         call.widened_float(xs, |x| {
-            // Centring comes first, as `mean(x²) − mean(x)²` cancels.
-            let remove_mean = self.remove_mean;
-            let centred = if remove_mean { call.centre(Mean, x, &axis)? } else { x.clone() };
-            let variance = call.reduce(Mean, &call.square(&centred)?, &axis)?;
-            let deviation = call.unary(Sqrt, &call.binary(Add, &variance, self.eps)?)?;
-            let scale = call.unary(Recip, &deviation)?;
-            let normal = call.binary(Mul, &centred, &scale)?;
-            // The steps' own rules would read three arrays of this size, where this reads one.
-            let rule = move |g: &Tensor, [normal, scale]: [&Tensor; 2]| {
-                let along = (normal * (g * normal)?.mean_keepdim(axis[0]))?;
-                let g = if remove_mean { call.centre(Mean, g, &axis)? } else { g.clone() };
-                (g - along)? * scale
-            };
-            let normal = call.derive(&normal).by(x, [&normal, &scale], rule).finish();
+            let normal = call.normalize(x, &axis, self.remove_mean, self.eps)?.values;
             let scaled = call.binary(Mul, &normal, &call.widen_beside(xs, &self.weight)?)?;
             match &self.bias {
                 Some(bias) => call.binary(Add, &scaled, &call.widen_beside(xs, bias)?),

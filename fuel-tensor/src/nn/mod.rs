@@ -15,21 +15,44 @@
 //! ```
 
 pub mod activation;
+pub mod attention;
+pub mod batch_norm;
+pub mod conv;
+mod dropout;
 pub mod embedding;
+pub mod encoding;
+pub mod func;
+pub mod group_norm;
 pub mod init;
+pub mod kv_cache;
 pub mod layer_norm;
 pub mod linear;
+pub mod loss;
+mod normalize;
 pub mod ops;
+mod pixels;
+pub mod rnn;
+pub mod rotary_emb;
+pub mod sampling;
+pub mod sequential;
 pub mod var_builder;
 mod weight_sources;
 
-pub use activation::Activation;
+pub use activation::{Activation, PReLU, prelu};
+pub use attention::{AttentionConfig, scaled_dot_product_attention};
+pub use batch_norm::{BatchNorm, BatchNormConfig, batch_norm};
+pub use conv::*;
+pub use dropout::Dropout;
 pub use embedding::{Embedding, embedding};
+pub use func::{Func, FuncT, func, func_t};
+pub use group_norm::{GroupNorm, group_norm};
 pub use init::Init;
 pub use layer_norm::{
     LayerNorm, LayerNormConfig, RmsNorm, layer_norm, layer_norm_no_bias, rms_norm,
 };
 pub use linear::{Linear, linear, linear_b, linear_no_bias};
+pub use rnn::{GRU, GRUConfig, LSTM, LSTMConfig, RNN, gru, lstm};
+pub use sequential::{Sequential, seq};
 pub use var_builder::VarBuilder;
 
 pub use crate::{Module, ModuleT};

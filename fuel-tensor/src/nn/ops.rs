@@ -1,13 +1,20 @@
 //! Functions that networks are made of. Each is one op, and so rounds to its dtype once.
 
 use fuel_core::kernel::{
-    BinaryOp::{Add, Div, Mul, Sub},
+    BinaryOp::{Div, Mul, Sub},
     CompareOp,
     ReduceOp::{Max, Sum},
-    UnaryOp::{Exp, Log1p, Silu, Tanh},
+    UnaryOp::{Exp, Silu},
 };
 
+// In candle, only the slow forms have gradients.
+pub use self::{layer_norm as layer_norm_slow, rms_norm as rms_norm_slow};
 use super::LayerNorm;
+pub use super::{
+    attention::sdpa,
+    dropout::{Dropout, dropout},
+    pixels::{pixel_shuffle, pixel_unshuffle, replication_pad2d},
+};
 use crate::{D, Error, Module, Result, Tensor, lazy::Call, shape::Dim};
 
 /// `eˣ / Σ eˣ` along axis `dim`, without overflow. A row of only −∞ gives NaN.
@@ -73,28 +80,42 @@ pub fn leaky_relu(xs: &Tensor, negative_slope: f64) -> Result<Tensor> {
     call.select(&call.compare(CompareOp::Gt, xs, 0.)?, xs, &call.binary(Mul, xs, negative_slope)?)
 }
 
-/// `clamp(x + 3, 0, 6) / 6`.
+/// `gamma` times [`Tensor::elu`].
+#[track_caller]
+pub fn selu(xs: &Tensor, alpha: f32, gamma: f32) -> Result<Tensor> {
+    Call::to("selu").formula(xs, |x| x.elu(alpha.into())? * f64::from(gamma))
+}
+
+/// `clamp(x, 0, 6)`, whose gradient at 0 and 6 is 0.
+#[track_caller]
+pub fn relu6(xs: &Tensor) -> Result<Tensor> {
+    Call::to("relu6").as_one(|| xs.relu()?.masked_fill(&xs.ge(6)?, 6))
+}
+
+/// `relu6(x + 3) / 6`.
 #[track_caller]
 pub fn hard_sigmoid(xs: &Tensor) -> Result<Tensor> {
-    let call = Call::to("hard_sigmoid");
-    call.widened_float(xs, |x| call.hard_sigmoid(x))
+    Call::to("hard_sigmoid").formula(xs, |x| relu6(&(x + 3.)?)? / 6.)
 }
 
 /// `x · hard_sigmoid(x)`.
 #[track_caller]
 pub fn hard_swish(xs: &Tensor) -> Result<Tensor> {
-    let call = Call::to("hard_swish");
-    call.widened_float(xs, |x| call.binary(Mul, x, &call.hard_sigmoid(x)?))
+    Call::to("hard_swish").formula(xs, |x| x * hard_sigmoid(x))
 }
 
-/// `x · tanh(log(1 + eˣ))`.
+/// `log(1 + eˣ)`, without overflow.
+#[track_caller]
+pub fn softplus(xs: &Tensor) -> Result<Tensor> {
+    let call = Call::to("softplus");
+    let y = call.formula(&xs.detach(), |x| x.relu()? + x.abs()?.neg()?.exp()?.log1p())?;
+    Ok(call.derive(&y).widened_by(xs, [xs], |g, [x]| g * x.sigmoid()).finish())
+}
+
+/// `x · tanh(softplus(x))`.
 #[track_caller]
 pub fn mish(xs: &Tensor) -> Result<Tensor> {
-    let call = Call::to("mish");
-    call.widened_float(xs, |x| {
-        let softplus = call.unary(Log1p, &call.unary(Exp, x)?)?;
-        call.binary(Mul, x, &call.unary(Tanh, &softplus)?)
-    })
+    Call::to("mish").formula(xs, |x| x * softplus(x)?.tanh())
 }
 
 /// [`silu`] of the first half of the last axis, times the second half.
@@ -110,6 +131,23 @@ pub fn swiglu(xs: &Tensor) -> Result<Tensor> {
         let gate = call.unary(Silu, &call.narrow(x, axis, 0, half)?)?;
         call.binary(Mul, &gate, &call.narrow(x, axis, half, half)?)
     })
+}
+
+/// The layer that passes its input through.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Identity;
+
+impl Identity {
+    /// The layer.
+    pub fn new() -> Self {
+        Self
+    }
+}
+
+impl Module for Identity {
+    fn forward(&self, xs: &Tensor) -> Result<Tensor> {
+        Ok(xs.unchanged())
+    }
 }
 
 impl Call {
@@ -139,7 +177,8 @@ impl Call {
         })
     }
 
-    fn hard_sigmoid(self, x: &Tensor) -> Result<Tensor> {
-        self.binary(Div, &self.clamp(&self.binary(Add, x, 3.)?, 0., 6.)?, 6.)
+    /// A function of floats that is written in public ops.
+    fn formula(self, x: &Tensor, steps: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
+        self.as_one(|| self.widened_float(x, steps))
     }
 }

@@ -1,0 +1,3 @@
+//! Errors, at the path where candle has them.
+
+pub use fuel_core::{Context, Error, Result};

@@ -1,0 +1,165 @@
+//! Pooling.
+
+use fuel_core::{
+    DType, Error, Result,
+    kernel::{BinaryOp, PoolOp},
+};
+
+use super::{Call, Slide};
+use crate::{Tensor, ToUsize2, conv::pair};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Pooling {
+    Average,
+    Max,
+}
+
+use Pooling::{Average, Max};
+
+macro_rules! pools {
+    ($($pooling:ident $what:literal: $plain:ident $strided:ident $padded:ident $line:ident $adaptive:ident $adaptive_line:ident;)*) => {$(
+        #[doc = concat!("The ", $what, " of each window of `sz`, with the windows side by side.")]
+        #[track_caller]
+        pub fn $plain<T: ToUsize2>(&self, sz: T) -> Result<Self> {
+            let size = pair(sz);
+            Call::to(stringify!($plain)).slide($pooling, self, size, size, [0; 2])
+        }
+
+        #[doc = concat!("[`Self::", stringify!($plain), "`], with windows that start `stride` apart.")]
+        #[track_caller]
+        pub fn $strided<T: ToUsize2>(&self, kernel_size: T, stride: T) -> Result<Self> {
+            Call::to(stringify!($strided)).slide($pooling, self, pair(kernel_size), pair(stride), [0; 2])
+        }
+
+        #[doc = concat!("[`Self::", stringify!($strided), "`], with `padding` at both ends.")]
+        #[track_caller]
+        pub fn $padded<T: ToUsize2>(&self, kernel_size: T, stride: T, padding: T) -> Result<Self> {
+            let call = Call::to(stringify!($padded));
+            call.slide($pooling, self, pair(kernel_size), pair(stride), pair(padding))
+        }
+
+        #[doc = concat!("[`Self::", stringify!($padded), "`], of `[batch, channels, length]`.")]
+        #[track_caller]
+        pub fn $line(&self, kernel_size: usize, stride: usize, padding: usize) -> Result<Self> {
+            let call = Call::to(stringify!($line));
+            call.as_planes(self, 1, |x| call.slide($pooling, x, [1, kernel_size], [1, stride], [0, padding]))
+        }
+
+        #[doc = concat!("The ", $what, " of windows that are sized to give planes of `output_size`.")]
+        #[track_caller]
+        pub fn $adaptive<T: ToUsize2>(&self, output_size: T) -> Result<Self> {
+            Call::to(stringify!($adaptive)).adapt($pooling, self, pair(output_size))
+        }
+
+        #[doc = concat!("[`Self::", stringify!($adaptive), "`], of `[batch, channels, length]`.")]
+        #[track_caller]
+        pub fn $adaptive_line(&self, output_size: usize) -> Result<Self> {
+            let call = Call::to(stringify!($adaptive_line));
+            call.as_planes(self, 1, |x| call.adapt($pooling, x, [1, output_size]))
+        }
+    )*};
+}
+
+/// # Pooling
+///
+/// The input is `[batch, channels, height, width]` floats. Padding is at most half a window. It
+/// counts as zeros in an average, and takes no part in a maximum. The first greatest element of a
+/// window gets its gradient.
+///
+/// ```
+/// # use fuel_tensor::{Device, Tensor};
+/// let image = Tensor::arange(0f32, 8., &Device::cpu())?.reshape((1, 1, 2, 4))?;
+/// assert_eq!(image.max_pool2d(2)?.flatten_all()?.to_vec1::<f32>()?, [5., 7.]);
+/// assert_eq!(image.adaptive_avg_pool2d(1)?.flatten_all()?.to_vec1::<f32>()?, [3.5]);
+/// # Ok::<(), fuel_tensor::Error>(())
+/// ```
+impl Tensor {
+    pools! {
+        Average "mean": avg_pool2d avg_pool2d_with_stride avg_pool2d_with_padding avg_pool1d
+            adaptive_avg_pool2d adaptive_avg_pool1d;
+        Max "maximum": max_pool2d max_pool2d_with_stride max_pool2d_with_padding max_pool1d
+            adaptive_max_pool2d adaptive_max_pool1d;
+    }
+}
+
+impl Call {
+    fn slide(
+        self,
+        pooling: Pooling,
+        x: &Tensor,
+        size: [usize; 2],
+        stride: [usize; 2],
+        padding: [usize; 2],
+    ) -> Result<Tensor> {
+        self.expect_spatial(x, 2)?;
+        if let Some(axis) = (0..2).find(|&axis| padding[axis] > size[axis] / 2) {
+            let (padding, size) = (padding[axis], size[axis]);
+            let problem = format!("a padding of {padding} is over half a window of {size}");
+            return self.refuse(Error::Argument(problem));
+        }
+        let window = self.check(Slide::plane(padding, stride, [1; 2], 1).window(x, size))?;
+        match pooling {
+            Max => self.pool(PoolOp::Max, x, window),
+            Average => self.widened(x, |x| {
+                let taps = size[0] as f64 * size[1] as f64;
+                self.binary(BinaryOp::Div, &self.pool(PoolOp::Sum, x, window)?, taps)
+            }),
+        }
+    }
+
+    /// Lays the windows side by side at one size, and pools that.
+    fn adapt(self, pooling: Pooling, x: &Tensor, output: [usize; 2]) -> Result<Tensor> {
+        self.expect_spatial(x, 2)?;
+        if output.contains(&0) || x.dims()[2..].contains(&0) {
+            let problem = format!("cannot pool {} to planes of {output:?}", x.shape());
+            return self.refuse(Error::Shape(problem));
+        }
+        self.as_one(|| {
+            self.widened_float(x, |x| {
+                if pooling == Average && output == [1, 1] {
+                    return x.mean_keepdim((2, 3));
+                }
+                let (x, height) = self.even_windows(pooling, x, 2, output[0])?;
+                let (x, width) = self.even_windows(pooling, &x, 3, output[1])?;
+                self.slide(pooling, &x, [height, width], [height, width], [0; 2])
+            })
+        })
+    }
+
+    /// The `count` windows of `axis` one after another, and their size. A short one is filled up
+    /// in a way that leaves its maximum or its mean as it is.
+    fn even_windows(
+        self,
+        pooling: Pooling,
+        x: &Tensor,
+        axis: usize,
+        count: usize,
+    ) -> Result<(Tensor, usize)> {
+        let len = x.dims()[axis];
+        if len.is_multiple_of(count) {
+            return Ok((x.unchanged(), len / count));
+        }
+        if len.checked_mul(count).is_none_or(|product| product > i64::MAX as usize / 2) {
+            return self.refuse(Error::Shape(format!("{count} windows of {len} are too many")));
+        }
+        // Window `i` runs from ⌊i · len / count⌋ to ⌈(i + 1) · len / count⌉.
+        let size = len / count + 2;
+        let scaled = self.positions((count, 1), x.device())?;
+        let scaled = self.binary(BinaryOp::Mul, &scaled, len as i64)?;
+        let divide = |x: &Tensor| self.binary(BinaryOp::Div, x, count as i64);
+        let starts = divide(&scaled)?;
+        let lasts = divide(&self.binary(BinaryOp::Add, &scaled, len as i64 - 1)?)?;
+        let taps = (&starts + self.positions(size, x.device())?)?;
+        let windows = x.index_select(&taps.minimum(&lasts)?.flatten_all()?, axis)?;
+        if pooling == Max {
+            return Ok((windows, size));
+        }
+        let spread = |table: Tensor| {
+            let table = table.broadcast_as((count, size))?.flatten_all()?;
+            self.spread_along(&table, axis, windows.shape())
+        };
+        let lengths = ((&lasts - &starts)? + 1.)?.to_dtype(DType::I32)?.to_dtype(x.dtype())?;
+        let weighted = (&windows * spread((size as f64 / lengths)?)?)?;
+        Ok((self.select(&spread(taps.le(&lasts)?)?, &weighted, 0.)?, size))
+    }
+}
