@@ -3,7 +3,11 @@
 use fuel_core::{DType, Result, kernel::BinaryOp};
 
 use super::Call;
-use crate::{Tensor, op::CmpOp, scalar::TensorOrScalar};
+use crate::{
+    Tensor,
+    op::CmpOp,
+    scalar::{Operand, TensorOrScalar},
+};
 
 /// Defines each op and its `broadcast_*` twin.
 macro_rules! methods {
@@ -68,7 +72,9 @@ impl Tensor {
     #[track_caller]
     pub fn remainder<T: TensorOrScalar>(&self, rhs: T) -> Result<Self> {
         let call = Call::to("remainder");
-        let divisor = call.tensor_beside(self, rhs.as_operand())?;
+        let is_bool = self.dtype() == DType::Bool;
+        let beside = if is_bool { &call.cast(self, DType::U8)? } else { self };
+        let divisor = call.tensor_beside(beside, rhs.as_operand())?;
         call.as_one(|| {
             let dtype = (self.detach() + divisor.detach())?.dtype();
             let has_f64 = self.device.runtime().description().native_dtypes.contains(&DType::F64);
@@ -143,12 +149,13 @@ impl Call {
         let (min, max) = (min.as_operand(), max.as_operand());
         let raised = self.binary(BinaryOp::Max, x, min)?;
         let y = self.binary(BinaryOp::Min, &raised, max)?;
-        if !y.is_tracked() {
+        let (true, Operand::Scalar(min), Operand::Scalar(max)) = (y.is_tracked(), min, max) else {
             return Ok(y);
-        }
-        // An element on a bound keeps its whole gradient, where `maximum` would share it.
-        let raised = self.select(&self.compare(CmpOp::Ge, x, min)?, x, min)?;
-        let twin = self.select(&self.compare(CmpOp::Le, &raised, max)?, &raised, max)?;
-        Ok(y.with_gradient_of(&twin))
+        };
+        // As in PyTorch, an element on a bound that is a number gets no gradient.
+        let rule = move |g: &Tensor, [x]: [&Tensor; 1]| {
+            self.select(&x.gt(min.as_f64())?.logical_and(&x.lt(max.as_f64())?)?, g, 0)
+        };
+        Ok(self.derive(&y).by(x, [x], rule).finish())
     }
 }

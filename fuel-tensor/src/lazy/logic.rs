@@ -175,7 +175,9 @@ impl Call {
         diagonal: i64,
         on: &crate::Device,
     ) -> Result<Tensor> {
-        let (row, column) = (self.positions((rows, 1), on)?, self.positions(columns, on)?);
+        let counting = self.positions(rows.max(columns), on)?;
+        let row = self.reshape(&self.narrow(&counting, 0, 0, rows)?, (rows, 1))?;
+        let column = self.narrow(&counting, 0, 0, columns)?;
         self.compare(op, &self.binary(BinaryOp::Sub, &column, &row)?, diagonal)
     }
 

@@ -125,16 +125,24 @@ impl Tensor {
             }
             return call.binary(Pow, self, e);
         }
-        match e {
-            1. => Ok(self.unchanged()),
-            2. => call.square(self),
-            3. => call.widened(self, |x| call.binary(Mul, &call.square(x)?, x)),
-            0.5 => call.unary(Sqrt, self),
-            -0.5 => call.rsqrt(self),
-            -1. => call.unary(Recip, self),
-            -2. => call.widened(self, |x| call.unary(Recip, &call.square(x)?)),
-            _ => call.binary(Pow, self, e),
+        if e == 1. {
+            return Ok(self.unchanged());
         }
+        let y = call.widened(&self.detach(), |x| match e {
+            2. => call.square(x),
+            3. => call.binary(Mul, &call.square(x)?, x),
+            0.5 => call.unary(Sqrt, x),
+            -0.5 => call.rsqrt(x),
+            -1. => call.unary(Recip, x),
+            -2. => call.unary(Recip, &call.square(x)?),
+            _ => call.binary(Pow, x, e),
+        })?;
+        let y_from = call.derive(&y);
+        Ok(match e {
+            0. => y_from.by(self, [], |g, []| g.zeros_like()),
+            _ => y_from.widened_by(self, [self], move |g, [x]| g * (x.powf(e - 1.)? * e)),
+        }
+        .finish())
     }
 
     /// Rounds to `decimals` places, ties to even; to tens, hundreds and so on if it is negative.

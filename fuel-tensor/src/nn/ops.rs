@@ -86,10 +86,10 @@ pub fn selu(xs: &Tensor, alpha: f32, gamma: f32) -> Result<Tensor> {
     Call::to("selu").formula(xs, |x| x.elu(alpha.into())? * f64::from(gamma))
 }
 
-/// `clamp(x, 0, 6)`, whose gradient at 0 and 6 is 0.
+/// `clamp(x, 0, 6)`.
 #[track_caller]
 pub fn relu6(xs: &Tensor) -> Result<Tensor> {
-    Call::to("relu6").as_one(|| xs.relu()?.masked_fill(&xs.ge(6)?, 6))
+    Call::to("relu6").clamp(xs, 0, 6)
 }
 
 /// `relu6(x + 3) / 6`.

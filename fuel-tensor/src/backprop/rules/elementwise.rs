@@ -2,10 +2,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
-use fuel_core::{
-    Scalar,
-    kernel::{BinaryOp, UnaryOp},
-};
+use fuel_core::kernel::{BinaryOp, UnaryOp};
 
 use crate::{Result, Tensor, lazy::Call, scalar::Operand};
 
@@ -74,7 +71,6 @@ impl Call {
                 self.constant(number, y.dtype().compute_type(), ().into(), y.device())
             }
         };
-        let is_zeroth_power = op == Pow && matches!(b, Operand::Scalar(e) if !Scalar::is_true(e));
         let (a, b, y_from) = (&tensor(a)?, &tensor(b)?, self.derive(y));
         Ok(match op {
             Add => y_from.by(a, [], |g, []| Ok(g.clone())).by(b, [], |g, []| Ok(g.clone())),
@@ -92,7 +88,6 @@ impl Call {
                 };
                 y_from.widened_by(a, [a, b], rule).widened_by(b, [b, a], rule)
             }
-            Pow if is_zeroth_power => y_from.by(a, [], |g, []| g.zeros_like()),
             Pow => y_from
                 .widened_by(a, [a, b], |g, [a, b]| {
                     zero_where(&b.eq(0.)?, &(g * (b * a.pow(&(b - 1.)?)))?)

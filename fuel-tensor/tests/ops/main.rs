@@ -1,0 +1,42 @@
+//! Every op's values, gradients and errors, on the device that `FUEL_DEVICE` names or else the CPU.
+//!
+//! The cases are in `table/`. After changing them, run `fixtures/generate.py` for PyTorch's answers,
+//! and these tests with `FUEL_BLESS=1` to rewrite `docs/ops.md`.
+
+mod against_pytorch;
+mod case;
+mod compare;
+mod differences;
+mod display;
+mod errors;
+mod faults;
+mod fixture;
+mod inputs;
+mod layers;
+mod page;
+mod table;
+
+use std::sync::{LazyLock, RwLock};
+
+use fuel_tensor::{DType, Device, Result, Tensor};
+
+/// Written by a test that turns the device's fusion off, and read by those that need it on.
+static FUSION: RwLock<()> = RwLock::new(());
+
+fn device() -> &'static Device {
+    static DEVICE: LazyLock<Device> = LazyLock::new(|| {
+        let device = match std::env::var_os("FUEL_DEVICE") {
+            Some(_) => Device::try_best_available().unwrap(),
+            None => Device::cpu(),
+        };
+        // Without `F64` of its own, a device has to leave those cases to the host.
+        device.set_strict(device.capabilities().native_dtypes.contains(&DType::F64));
+        device
+    });
+    &DEVICE
+}
+
+/// The elements in row-major order. They are converted on the host, which compiles nothing.
+fn values(tensor: &Tensor) -> Result<Vec<f64>> {
+    tensor.detach().to_device(&Device::Cpu)?.flatten_all()?.to_dtype(DType::F64)?.to_vec1()
+}
