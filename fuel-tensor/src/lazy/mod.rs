@@ -27,6 +27,7 @@ mod resample;
 mod reshape;
 mod scatter;
 mod sort;
+mod try_from;
 mod unary;
 mod views;
 mod window;

@@ -17,7 +17,7 @@ pub enum Takes {
 }
 
 pub struct Case {
-    pub op: &'static str,
+    pub op: String,
     pub takes: Takes,
     pub inputs: Vec<(&'static str, Input)>,
     pub fuel: fn(&[Tensor]) -> Result<Tensor>,
@@ -55,7 +55,7 @@ macro_rules! cases {
         $($($op:ident)::+($($name:ident = $input:expr),*) => $fuel:expr, $torch:literal;)*
     })*) => {
         vec![$($($crate::case::Case {
-            op: stringify!($($op)::+),
+            op: [$(stringify!($op)),+].join("::"),
             takes: $takes,
             inputs: vec![$((stringify!($name), $input)),*],
             fuel: |inputs| {

@@ -79,7 +79,7 @@ fn page() -> Result<String, std::fmt::Error> {
                 Takes::AllTo(dtype) => format!("`{dtype:?}` "),
                 _ => String::new(),
             };
-            let (op, torch, gradient, count) = (first.op, first.torch, gradient(&all), all.len());
+            let (op, torch, gradient, count) = (&first.op, first.torch, gradient(&all), all.len());
             writeln!(
                 page,
                 "| `{op}` | `{torch}` | yes | {integers} | {gives}| {gradient} | {count} |"

@@ -1,6 +1,6 @@
 use fuel_tensor::{
     Module, Result,
-    nn::{self, AttentionConfig, RNN, VarBuilder, encoding, loss, ops, rnn, rotary_emb},
+    nn::{self, AttentionConfig, RNN, VarBuilder, attention, encoding, loss, ops, rnn, rotary_emb},
 };
 
 use super::prelude::*;
@@ -140,6 +140,9 @@ fn attention() -> Vec<Case> {
                 "sdpa(q, k, v, bias.masked_fill(m, -inf) + torch.full((3, 3), -inf).triu(1))";
             ops::sdpa(v = any([1, 1, 3, 2]), q = any([1, 2, 1, 2]), k = any([1, 1, 3, 2])) =>
                 ops::sdpa(q, k, v, None, true, 0.5, 2.), "((q @ k.mT * 0.5 / 2).tanh() * 2).softmax(-1) @ v";
+            attention::flash_attn(q = positive([1, 2, 2, 2]), k = any([1, 4, 1, 2]), v = any([1, 4, 1, 2])) =>
+                attention::flash_attn::<f32>(q, k, v, 0.5, attention::AttnMask::causal_with_offset(1), None, None),
+                "sdpa(*(x.transpose(1, 2) for x in (q, k, v)), torch.ones(2, 4).tril(1).bool(), scale=0.5)";
             rotary_emb::rope(x = any([1, 2, 2, 4]), cos = any([3, 2]), sin = any([3, 2])) =>
                 rotary_emb::rope(x, cos, sin), "rope(x, cos[:2], sin[:2])";
             rotary_emb::rope_i(x = any([2, 1, 2, 4]), cos = any([2, 2, 2]), sin = any([2, 2, 2])) =>

@@ -1,5 +1,8 @@
 //! Scaled dot-product attention.
 
+mod flash;
+
+pub use flash::{AttnMask, flash_attn};
 use fuel_core::kernel::CompareOp;
 
 use super::ops::softmax_last_dim;
