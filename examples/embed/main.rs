@@ -7,14 +7,14 @@
 mod table;
 mod text_file;
 
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Parser;
+use fuel_examples::cli::{DeviceOption, exit_code, tell};
 use fuel_examples::embedder::{DEFAULT_MODEL, Embedder, Tokens};
-use fuel_tensor::{Device, DeviceLocation};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 /// Embeds texts with a BERT sentence model and prints their cosine similarities.
@@ -37,9 +37,8 @@ struct Args {
     #[arg(long, default_value = DEFAULT_MODEL)]
     model: String,
 
-    /// Where to compute, such as `cpu` [default: the best device available]
-    #[arg(long)]
-    device: Option<DeviceLocation>,
+    #[command(flatten)]
+    device: DeviceOption,
 }
 
 /// A text, and the number by which the user knows it: its line, or its place among the arguments.
@@ -49,15 +48,7 @@ struct Text {
 }
 
 pub(crate) fn main() -> ExitCode {
-    match run(Args::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
-        // A reader such as `head` has all that it wants.
-        Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
-        Err(error) => {
-            tell(&format!("error: {error:#}"));
-            ExitCode::FAILURE
-        }
-    }
+    exit_code(run(Args::parse()))
 }
 
 fn run(args: Args) -> Result<()> {
@@ -65,10 +56,7 @@ fn run(args: Args) -> Result<()> {
         Some(path) => text_file::read(path)?,
         None => (1..).zip(args.texts).map(|(number, content)| Text { number, content }).collect(),
     };
-    let device = match args.device {
-        Some(location) => Device::new(location)?,
-        None => Device::best_available(),
-    };
+    let device = args.device.open()?;
     let embedder = Embedder::load(&args.model, &device)
         .with_context(|| format!("cannot load the model {}", args.model))?;
     if let Some(warning) = embedder.warning() {
@@ -120,13 +108,4 @@ fn progress_bar(texts: &[Tokens]) -> Result<ProgressBar> {
 
 fn count_tokens<'a>(texts: impl IntoIterator<Item = &'a Tokens>) -> u64 {
     texts.into_iter().map(|text| text.ids.len() as u64).sum()
-}
-
-/// Writes to stderr. `eprintln!` would panic if that is a closed pipe.
-fn tell(message: &str) {
-    let _ = writeln!(io::stderr(), "{message}");
-}
-
-fn is_broken_pipe(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
 }

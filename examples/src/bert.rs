@@ -2,7 +2,7 @@
 //!
 //! Nothing here asks for fusion: the engine finds the attention, the epilogues and the norms.
 
-use fuel_tensor::nn::{self, Embedding, LayerNorm, Linear, VarBuilder};
+use fuel_tensor::nn::{self, Activation, Embedding, LayerNorm, Linear, VarBuilder};
 use fuel_tensor::{D, DType, Module, Result, Tensor, bail};
 use serde::Deserialize;
 
@@ -52,34 +52,6 @@ impl Config {
             bail!("is_decoder is set, and only encoders are supported");
         }
         Ok(())
-    }
-}
-
-/// An activation function, under the names that `config.json` uses.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Activation {
-    /// GELU, with the error function.
-    #[serde(alias = "gelu_python")]
-    Gelu,
-    /// GELU, approximated with `tanh`.
-    #[serde(alias = "gelu_fast", alias = "gelu_pytorch_tanh")]
-    GeluNew,
-    /// `max(x, 0)`.
-    Relu,
-    /// `x * sigmoid(x)`.
-    #[serde(alias = "swish")]
-    Silu,
-}
-
-impl Module for Activation {
-    fn forward(&self, x: &Tensor) -> Result<Tensor> {
-        match self {
-            Self::Gelu => x.gelu_erf(),
-            Self::GeluNew => x.gelu(),
-            Self::Relu => x.relu(),
-            Self::Silu => x.silu(),
-        }
     }
 }
 

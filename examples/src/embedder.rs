@@ -3,13 +3,14 @@
 use std::cmp::Reverse;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use fuel_tensor::{DType, Device, Tensor};
 use serde::Deserialize;
-use tokenizers::{EncodeOptions, Override, Tokenizer, TruncationParams};
+use tokenizers::{Override, Tokenizer, TruncationParams};
 
 use crate::bert::{Bert, Config};
-use crate::model_files::{ModelFiles, damaged, read_json};
+use crate::model_files::{ModelFiles, read_json};
+use crate::tokenizer;
 
 /// The model that the examples and benchmarks use unless told otherwise.
 pub const DEFAULT_MODEL: &str = "sentence-transformers/all-MiniLM-L6-v2";
@@ -63,11 +64,7 @@ impl Embedder {
         let max_tokens = sentence.max_seq_length.map_or(positions, |limit| limit.min(positions));
         ensure!(max_tokens > 2, "a limit of {max_tokens} tokens leaves no room for text");
 
-        let path = files.path("tokenizer.json")?;
-        let tokenizer = tokenizers::from_file(&path)
-            .map_err(anyhow::Error::from_boxed)
-            .with_context(|| damaged(&path))?;
-
+        let tokenizer = tokenizer::load(&files)?;
         let bert = Bert::load(&config, files.weights(DType::F32, device)?)
             .context("cannot build BERT from config.json and model.safetensors")?;
         let lowercase = sentence.do_lower_case;
@@ -87,24 +84,15 @@ impl Embedder {
     /// Splits `text` into at most [`max_tokens`](Self::max_tokens) tokens.
     pub fn tokenize(&self, text: &str) -> Result<Tokens> {
         let text = if self.lowercase { text.to_lowercase() } else { text.to_owned() };
-        let whole = self.encode(text.trim(), Override::Off)?;
+        let whole = tokenizer::encode(&self.tokenizer, text.trim(), Override::Off)?;
         if whole.len() <= self.max_tokens {
             return Ok(Tokens { ids: whole, dropped: 0 });
         }
         // The tokenizer does the cutting, since it knows which end markers must stay.
         let mut truncation = TruncationParams::default();
         truncation.max_length = self.max_tokens;
-        let ids = self.encode(text.trim(), truncation.into())?;
+        let ids = tokenizer::encode(&self.tokenizer, text.trim(), truncation.into())?;
         Ok(Tokens { dropped: whole.len() - ids.len(), ids })
-    }
-
-    fn encode(&self, text: &str, truncation: Override<TruncationParams>) -> Result<Vec<u32>> {
-        // tokenizer.json carries padding and truncation left over from training.
-        let options =
-            EncodeOptions::default().with_padding(Override::Off).with_truncation(truncation);
-        let encodings = self.tokenizer.encode(text, &options).wait();
-        let encodings = encodings.map_err(|error| anyhow!("cannot tokenise the text: {error}"))?;
-        Ok(encodings.iter().flat_map(|encoding| encoding.ids()).copied().collect())
     }
 
     /// Embeds `texts` as one batch, padded to the longest: `[texts, hidden_size]`, not yet evaluated.

@@ -211,7 +211,7 @@ fn config_that_cannot_be_run_is_refused() {
         ("model_type", r#""roberta""#, "`roberta`, and only `bert` is supported"),
         ("position_embedding_type", r#""relative_key""#, "only `absolute` is supported"),
         ("is_decoder", "true", "only encoders"),
-        ("hidden_act", r#""mish""#, "mish"),
+        ("hidden_act", r#""quick_gelu""#, "quick_gelu"),
         ("num_attention_heads", "0", "among 0 attention heads"),
         ("num_attention_heads", "5", "among 5 attention heads"),
         ("num_hidden_layers", "3", "encoder.layer.2"),

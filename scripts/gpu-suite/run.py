@@ -102,7 +102,9 @@ def run_all(args: argparse.Namespace, model: Path) -> list[Outcome]:
 
     with ThreadPoolExecutor(max_workers=8) as threads:
         lanes = [
-            threads.submit(in_turn, Step("wgpu conformance", [HERE / "conformance", args.wgpu])),
+            threads.submit(
+                in_turn, Step("wgpu conformance", [HERE / "conformance", "--device", args.wgpu])
+            ),
             # The trial also fills the caches of torch.compile, which the timed run then finds.
             threads.submit(
                 in_turn,

@@ -9,6 +9,8 @@ mod products;
 mod rows;
 mod windows;
 
+use std::collections::HashMap;
+
 use super::{Layout, case::Case};
 use crate::{DType, backend::DeviceDescription};
 
@@ -25,11 +27,23 @@ const EPILOGUE: &[Layout] =
 struct Suite<'a> {
     gpu: bool,
     max_operands: usize,
+    /// How many cases there have been of each family, dtype and number of layouts.
+    turns: HashMap<(&'static str, DType, usize), usize>,
     visit: &'a mut dyn FnMut(Case),
 }
 
 impl Suite<'_> {
-    fn add(&mut self, case: Case) {
+    fn add(&mut self, mut case: Case) {
+        // A layout costs a GPU another compilation. Outside `F32`, it is enough that a family and a
+        // dtype meet each layout once, and then take them in turns.
+        if self.gpu && case.dtype != DType::F32 {
+            let (family, layouts) = (case.kernel.family.name(), case.layouts);
+            let turn = self.turns.entry((family, case.dtype, layouts.len())).or_default();
+            if *turn > 0 {
+                case.layouts = &layouts[*turn % layouts.len()..][..1];
+            }
+            *turn += 1;
+        }
         case.split(self.max_operands).into_iter().for_each(&mut self.visit);
     }
 }
@@ -37,7 +51,8 @@ impl Suite<'_> {
 /// Makes the cases for `device` one at a time, as together they would take much memory.
 pub(super) fn for_each(device: &DeviceDescription, visit: &mut dyn FnMut(Case)) {
     let max_operands = device.limits.max_operands;
-    let mut suite = Suite { gpu: device.location.is_gpu(), max_operands, visit };
+    let mut suite =
+        Suite { gpu: device.location.is_gpu(), max_operands, turns: HashMap::new(), visit };
     map::add(&mut suite);
     rows::add(&mut suite);
     products::add(&mut suite);
