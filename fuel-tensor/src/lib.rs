@@ -44,3 +44,7 @@ pub use lazy::{IndexOp, Tensor, TensorIndexer, eval};
 pub use module::{Module, ModuleT};
 pub use streaming::{StreamTensor, StreamingBinOp, StreamingModule};
 pub use user_op::UserOp;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
