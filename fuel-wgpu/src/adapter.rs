@@ -19,7 +19,7 @@ const MAX_BUFFER_BYTES: u64 = (1 << 32) - 256;
 /// The most bindings that one buffer is cut into.
 const MAX_PIECES: u64 = 16;
 
-/// Reading an `f64`'s bits takes a `u64`.
+/// Reading an `f64`'s bits takes a `u64`, and a cast that naga translates only for Vulkan.
 const F64_FEATURES: Features = Features::SHADER_F64.union(Features::SHADER_INT64);
 
 /// How much of an adapter to use.
@@ -77,7 +77,8 @@ impl Adapter {
         let adapters = (0..).zip(ADAPTERS.iter().cloned()).map(|(index, inner)| {
             let (features, limits) = match capabilities {
                 Capabilities::Full => {
-                    let wanted = match inner.features().contains(F64_FEATURES) {
+                    let is_vulkan = inner.get_info().backend == wgpu::Backend::Vulkan;
+                    let wanted = match is_vulkan && inner.features().contains(F64_FEATURES) {
                         true => Features::SUBGROUP | F64_FEATURES,
                         false => Features::SUBGROUP,
                     };

@@ -75,9 +75,18 @@ impl Pipelines {
             std::fs::write(&path, &source).map_err(|error| Error::from(error).with_path(path))?;
         }
         let kinds = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
-        let built = context.attempt(&kinds, || build(&context.device, &key, source));
+        let mut remarks = String::new();
+        let built = context.attempt(&kinds, || {
+            let module = parse(&context.device, &key.variant, source);
+            let messages = pollster::block_on(module.get_compilation_info()).messages;
+            remarks.extend(messages.into_iter().map(|it| it.message));
+            build(&context.device, &key, &module)
+        });
         context.check()?;
-        let refuse = |error| Error::Device(format!("cannot compile a {name} program: {error}"));
+        let refuse = |error: wgpu::Error| {
+            let why = if remarks.is_empty() { error.to_string() } else { remarks };
+            Error::Device(format!("cannot compile a {name} program: {}", why.trim()))
+        };
         let pipeline = Arc::new(built.map_err(refuse)?);
         self.built.fetch_add(1, Relaxed);
         lock(&self.cache).insert(key, pipeline.clone());
@@ -85,7 +94,27 @@ impl Pipelines {
     }
 }
 
-fn build(device: &wgpu::Device, Key { variant, pieces }: &Key, source: String) -> Pipeline {
+#[expect(unsafe_code)]
+fn parse(device: &wgpu::Device, variant: &Variant, source: String) -> wgpu::ShaderModule {
+    let label = Some(variant.name());
+    let module =
+        wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(source.into()) };
+    // The checks would clamp every index into a tile, and keep loops from being unrolled.
+    let checks = wgpu::ShaderRuntimeChecks {
+        bounds_checks: !variant.is_trusted(),
+        force_loop_bounding: !variant.is_trusted(),
+        ..wgpu::ShaderRuntimeChecks::checked()
+    };
+    // SAFETY: a user's source keeps the checks. The generator's loops all end, and its programs
+    // check each index that comes from data and stay inside views that `Launch::validate` passed.
+    unsafe { device.create_shader_module_trusted(module, checks) }
+}
+
+fn build(
+    device: &wgpu::Device,
+    Key { variant, pieces }: &Key,
+    module: &wgpu::ShaderModule,
+) -> Pipeline {
     let entry = |binding, ty, has_dynamic_offset, size| wgpu::BindGroupLayoutEntry {
         binding,
         visibility: wgpu::ShaderStages::COMPUTE,
@@ -108,18 +137,6 @@ fn build(device: &wgpu::Device, Key { variant, pieces }: &Key, source: String) -
     let label = Some(variant.name());
     let layout = device
         .create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
-    let module =
-        wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(source.into()) };
-    // The checks would clamp every index into a tile, and keep loops from being unrolled.
-    let checks = wgpu::ShaderRuntimeChecks {
-        bounds_checks: !variant.is_trusted(),
-        force_loop_bounding: !variant.is_trusted(),
-        ..wgpu::ShaderRuntimeChecks::checked()
-    };
-    // SAFETY: a user's source keeps the checks. The generator's loops all end, and its programs
-    // check each index that comes from data and stay inside views that `Launch::validate` passed.
-    #[expect(unsafe_code)]
-    let module = unsafe { device.create_shader_module_trusted(module, checks) };
     let inner = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
         label,
         layout: Some(&device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
@@ -127,7 +144,7 @@ fn build(device: &wgpu::Device, Key { variant, pieces }: &Key, source: String) -
             bind_group_layouts: &[Some(&layout)],
             immediate_size: 0,
         })),
-        module: &module,
+        module,
         entry_point: None,
         compilation_options: wgpu::PipelineCompilationOptions {
             constants: &[],

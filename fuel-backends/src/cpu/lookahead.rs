@@ -79,7 +79,7 @@ impl Lookahead {
 
 /// Asks for the line at `address` to be brought to the second cache.
 #[inline(always)]
-fn prefetch(address: *const u8, intent: Intent) {
+pub(super) fn prefetch(address: *const u8, intent: Intent) {
     #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     macro_rules! hint {
         ($instruction:literal) => {

@@ -203,26 +203,83 @@ impl<T: Number> RightSide<T> for Patches<'_, T> {
                 Panels::<T>::room(widths, [depth.len(), columns.len()]),
             )
         };
-        all.fill(T::zeroed());
-        vectorized!(arch, {
-            for (panel, first) in
-                all.chunks_exact_mut(panel_stride).zip(columns.clone().step_by(widths.panel))
-            {
-                for (line, row) in panel.chunks_exact_mut(pitch).zip(depth.clone()) {
-                    let channel = index * self.channels + row / sliding.taps();
-                    let plane = &self.planes[channel * sliding.plane_len()..];
-                    sliding.each_row(
-                        row % sliding.taps(),
-                        first..columns.end.min(first + widths.panel),
-                        #[inline(always)]
-                        |taps| {
-                            taps.zip(line, plane, |patch, input, _| *patch = input);
-                        },
-                    );
-                }
+        let (taps, plane_len) = (sliding.taps(), sliding.plane_len());
+        let panels = all.chunks_exact_mut(panel_stride).zip(columns.clone().step_by(widths.panel));
+        for (panel, first) in panels {
+            // A tap reads the same places of every channel.
+            for (line, row) in depth.clone().enumerate().take(taps) {
+                let stencil =
+                    Stencil::new(sliding, row % taps, first..columns.end.min(first + widths.panel));
+                let channels = index * self.channels + row / taps..;
+                let lines = panel[line * pitch..].chunks_mut(taps * pitch).zip(channels);
+                vectorized!(
+                    arch,
+                    for (line, channel) in lines {
+                        stencil.read(self.planes, channel * plane_len, &mut line[..pitch]);
+                    }
+                );
+            }
+        }
+        Panels { start: room, pitch, panel_stride, columns: columns.len(), widths }
+    }
+}
+
+/// The most columns in a panel.
+const MAX_PANEL: usize = 64;
+
+/// What one tap reads of a plane, for the places of one panel.
+struct Stencil {
+    /// For each place, where in the plane; 0 on padding.
+    sources: [usize; MAX_PANEL],
+    /// For each place, 0 on padding.
+    is_inside: [u32; MAX_PANEL],
+    /// If the places read neighbours, as with a stride of 1 and the same width out as in: where the
+    /// first would read. That may be before the plane.
+    first_source: Option<isize>,
+}
+
+impl Stencil {
+    fn new(sliding: &Sliding, tap: usize, places: Range<usize>) -> Self {
+        let (mut sources, mut is_inside) = ([0; MAX_PANEL], [0; MAX_PANEL]);
+        let (mut shift, mut is_even) = (None, true);
+        sliding.each_row(tap, places, |Taps { first, step, source, source_step, count }| {
+            let own = source as isize - first as isize;
+            is_even &= step == source_step && *shift.get_or_insert(own) == own;
+            for at in 0..count {
+                (sources[first + at * step], is_inside[first + at * step]) =
+                    (source + at * source_step, 1);
             }
         });
-        Panels { start: room, pitch, panel_stride, columns: columns.len(), widths }
+        Self { sources, is_inside, first_source: shift.filter(|_| is_even) }
+    }
+
+    /// Fills `line` from the plane that starts at `start`.
+    #[inline(always)]
+    fn read<T: Number>(&self, planes: &[T], start: usize, line: &mut [T]) {
+        let first = self.first_source.and_then(|first| start.checked_add_signed(first));
+        let neighbours = first.and_then(|first| planes.get(first..first + line.len()));
+        let keep = |is_inside: u32, value: T| {
+            std::hint::select_unpredictable(is_inside != 0, value, T::zeroed())
+        };
+        // By whole vectors, as the compiler's own loop would leave a line this short to its tail.
+        match (neighbours, line.as_chunks_mut::<8>()) {
+            (Some(values), (chunks, [])) => {
+                let inputs =
+                    values.as_chunks::<8>().0.iter().zip(self.is_inside.as_chunks::<8>().0);
+                for (chunk, (values, is_inside)) in chunks.iter_mut().zip(inputs) {
+                    *std::hint::black_box(chunk) =
+                        std::array::from_fn(|at| keep(is_inside[at], values[at]));
+                }
+            }
+            _ => {
+                let plane = &planes[start..];
+                for ((patch, &source), &is_inside) in
+                    line.iter_mut().zip(&self.sources).zip(&self.is_inside)
+                {
+                    *patch = keep(is_inside, plane[source]);
+                }
+            }
+        }
     }
 }
 

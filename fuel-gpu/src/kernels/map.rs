@@ -5,7 +5,7 @@ use fuel_core::{
     kernel::{PoolOp, Window},
 };
 
-use super::{THREADS, for_each_thread, gather::Gather, groups_for, window::Pool};
+use super::{MIN_VECTOR_COUNT, THREADS, for_each_thread, gather::Gather, groups_for, window::Pool};
 use crate::{
     access::{Lanes, Walk},
     arguments::{Arguments, Word},
@@ -14,9 +14,6 @@ use crate::{
     plan::{Job, Planner},
     variant::Emit,
 };
-
-/// Below this a map cannot fill a GPU, so vector accesses would only add variants.
-const MIN_VECTOR_COUNT: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Head {

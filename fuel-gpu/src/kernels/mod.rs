@@ -36,6 +36,9 @@ use crate::{
 /// The size of a workgroup, where the algorithm does not call for another.
 const THREADS: u32 = 256;
 
+/// Fewer positions than this cannot fill a GPU, so vector accesses would only add variants.
+const MIN_VECTOR_COUNT: usize = 1024;
+
 pub(crate) fn plan(planner: &mut Planner, job: &Job<'_>) -> Result<()> {
     match (&job.kernel.family, job.geometry) {
         (Family::Map, _) => map::plan(planner, job),

@@ -10,7 +10,7 @@ use fuel_core::{
 };
 
 use super::{
-    THREADS,
+    MIN_VECTOR_COUNT, THREADS,
     reduce::{Accumulator, Partial, Swaps, Team},
 };
 use crate::{
@@ -72,7 +72,7 @@ pub(super) fn plan(planner: &mut Planner, job: &Job<'_>, Axis { len, inner }: Ax
     };
     let team = Team { size, spacing, subgroup_width: planner.target.subgroup_width };
     let walk = match inner {
-        1 if len >= 4 * size as usize => Walk::widest(len),
+        1 if len >= 4 * size as usize && job.count >= MIN_VECTOR_COUNT => Walk::widest(len),
         1 => Walk { run: len, lanes: 1 },
         _ => Walk { run: inner, lanes: 1 },
     };

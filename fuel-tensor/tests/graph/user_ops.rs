@@ -74,7 +74,7 @@ fn failing_code_is_an_error_that_names_the_op_and_the_device_goes_on() -> Result
     let broken = UserOp::new("broken").cpu(|_, _: &mut [f32]| bail!("no such thing"));
     let broken = broken.wgsl("return no_such_thing;").cuda("return no_such_thing;");
     let error = kernels(&[&broken.apply(&[&x], 2, DType::F32)?]).unwrap_err().to_string();
-    assert!(error.starts_with("broken: "), "{error}");
+    assert!(error.starts_with("broken: ") && error.contains("such"), "{error}");
     assert!(UserOp::new("empty").apply(&[&x], 2, DType::F32)?.eval().is_err());
     assert!(
         broken.apply(&[&x], 2, DType::F64).is_err() && broken.apply(&[], 2, DType::F32).is_err()

@@ -83,7 +83,9 @@ impl Dialect for Wgsl<'_> {
              let thread = {thread};\n\
              {statements}}}\n"
         );
-        library::link(source)
+        let source = library::link(source);
+        // An extension that the adapter lacks is an error even if nothing uses it.
+        if source.contains("f64") { format!("enable wgpu_f64;\n{source}") } else { source }
     }
 
     fn declare(&self, name: &str, of: Type, value: &str, mutable: bool) -> String {

@@ -4,7 +4,6 @@ use std::{fs, path::Path};
 
 use anyhow::Result;
 use burn::{
-    backend::Wgpu,
     module::Param,
     nn::{LayerNorm, LayerNormConfig, Linear},
     tensor::{
@@ -31,23 +30,23 @@ pub struct Bert {
     heads: usize,
     /// Of tokens, segments and positions.
     tables: [Floats<2>; 3],
-    norm: LayerNorm<Wgpu>,
+    norm: LayerNorm,
     layers: Vec<Layer>,
 }
 
 struct Layer {
     /// Queries, keys and values.
-    projections: [Linear<Wgpu>; 3],
-    attention_output: (Linear<Wgpu>, LayerNorm<Wgpu>),
-    expand: Linear<Wgpu>,
-    output: (Linear<Wgpu>, LayerNorm<Wgpu>),
+    projections: [Linear; 3],
+    attention_output: (Linear, LayerNorm),
+    expand: Linear,
+    output: (Linear, LayerNorm),
 }
 
 impl Bert {
     pub fn load(folder: &Path, device: &Device) -> Result<Self> {
         let config: Config = serde_json::from_slice(&fs::read(folder.join("config.json"))?)?;
         let weights = safetensors::load(folder.join("model.safetensors"), device)?;
-        let linear = |name: &str| -> Result<Linear<Wgpu>> {
+        let linear = |name: &str| -> Result<Linear> {
             // burn keeps a weight as `[inputs, outputs]`, in row-major order.
             let weight = matrix(&weights, &format!("{name}.weight"))?.transpose().into_data();
             Ok(Linear {
@@ -55,7 +54,7 @@ impl Bert {
                 bias: Some(Param::from_tensor(vector(&weights, &format!("{name}.bias"))?)),
             })
         };
-        let norm = |name: &str| -> Result<LayerNorm<Wgpu>> {
+        let norm = |name: &str| -> Result<LayerNorm> {
             let settings = LayerNormConfig::new(config.hidden_size);
             let mut norm = settings.with_epsilon(config.layer_norm_eps).init(device);
             norm.gamma = Param::from_tensor(vector(&weights, &format!("{name}.LayerNorm.weight"))?);

@@ -1,15 +1,14 @@
 //! What `worker.rs` needs of an engine, from burn.
 
 use anyhow::{Result, anyhow};
-use burn::backend::Wgpu;
-pub use burn::backend::wgpu::WgpuDevice as Device;
-use burn::prelude::{Backend, Int};
+pub use burn::tensor::Device;
+use burn::tensor::{DeviceKind, Int};
 
 /// The version that `Cargo.toml` pins.
 pub const VERSION: &str = "0.22.1";
 
-pub type Floats<const RANK: usize> = burn::Tensor<Wgpu, RANK>;
-pub type Ints<const RANK: usize> = burn::Tensor<Wgpu, RANK, Int>;
+pub type Floats<const RANK: usize> = burn::Tensor<RANK>;
+pub type Ints<const RANK: usize> = burn::Tensor<RANK, Int>;
 
 /// A tensor of any of the ranks and kinds that the workloads use, as burn's types fix both.
 #[derive(Clone)]
@@ -20,9 +19,14 @@ pub enum Tensor {
     Ids(Ints<2>),
 }
 
+/// The best adapter, which is Fuel's `wgpu:0` where there is only one.
+pub fn device() -> Device {
+    Device::wgpu(DeviceKind::DefaultDevice)
+}
+
 /// Returns once all that has been asked for is computed.
 pub fn finish(_: &Tensor) -> Result<()> {
-    Wgpu::<f32, i32>::sync(&Device::default()).map_err(|error| anyhow!("{error:?}"))
+    device().sync().map_err(|error| anyhow!("{error:?}"))
 }
 
 pub mod safetensors {
@@ -65,7 +69,7 @@ pub mod safetensors {
         let data: Vec<_> = tensors.iter().map(|(name, it)| (name, download(it.clone()))).collect();
         let mut views = Vec::new();
         for (name, data) in &data {
-            views.push((*name, TensorView::new(Dtype::F32, data.shape.to_vec(), data.as_bytes())?));
+            views.push((*name, TensorView::new(Dtype::F32, data.shape().to_vec(), data.as_bytes())?));
         }
         Ok(::safetensors::serialize_to_file(views, None, path.as_ref())?)
     }

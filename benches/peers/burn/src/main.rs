@@ -9,6 +9,5 @@ mod worker;
 mod workloads;
 
 fn main() -> anyhow::Result<()> {
-    // burn takes the best adapter, and Fuel's `wgpu:0` is the same where there is only one.
-    worker::serve(&engine::Device::default())
+    worker::serve(&engine::device())
 }

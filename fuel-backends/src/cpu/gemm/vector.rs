@@ -9,12 +9,15 @@ use super::{micro::Number, operands::Matrix};
 use crate::cpu::{
     block::fold_lanes,
     halves::{bf16_to_f32, f16_to_f32},
+    lookahead::{Intent, prefetch},
     simd::vectorized,
 };
 
 const LANES: usize = 16;
 /// The rows or columns of the matrix that are read side by side.
 const STREAMS: usize = 4;
+/// How far ahead of itself a stream fetches.
+const PREFETCH_BYTES: usize = 1024;
 
 /// Whether [`multiply`] can read the matrix.
 pub(in crate::cpu) fn takes(matrix: Matrix) -> bool {
@@ -61,12 +64,16 @@ unsafe fn by_layout<S: Copy, T: Number>(
     };
     if at.row_stride == 1 && (at.column_stride != 1 || depth > columns) {
         vectorized!(arch, {
-            for (group, results) in results.chunks_mut(STREAMS).enumerate() {
-                // A short last group repeats its last column.
-                let column = |stream: usize| (group * STREAMS + stream).min(columns - 1);
+            // Each stream takes a stretch of the columns, so that it runs on from one to the next.
+            let stretch = columns.div_ceil(STREAMS);
+            for place in 0..stretch {
+                // A short last stretch repeats the last column.
+                let column = |stream: usize| (stream * stretch + place).min(columns - 1);
                 let lines =
                     std::array::from_fn(|stream| line(column(stream), at.column_stride, depth));
-                results.copy_from_slice(&dot_products(vector, lines, widen)[..results.len()]);
+                for (stream, total) in dot_products(vector, lines, widen).into_iter().enumerate() {
+                    results[column(stream)] = total;
+                }
             }
         });
         return;
@@ -98,6 +105,7 @@ fn dot_products<S: Copy, T: Number>(
     for (index, factors) in chunks.iter().enumerate() {
         for stream in 0..STREAMS {
             let stored = &line_chunks[stream][index];
+            prefetch(stored.as_ptr().cast::<u8>().wrapping_add(PREFETCH_BYTES), Intent::Read);
             for lane in 0..LANES {
                 lanes[stream][lane] =
                     factors[lane].times_plus(widen(stored[lane]), lanes[stream][lane]);
