@@ -131,6 +131,8 @@ def main() -> int:
     parser.add_argument("--rows", help="as for `compare`")
     args = parser.parse_args()
 
+    # Fuel then finds NVRTC and cuBLASLt beside this PyTorch, even if its Python is not on PATH.
+    os.environ.setdefault("VIRTUAL_ENV", sys.prefix)
     args.logs.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as model:
         outcomes = run_all(args, Path(model))
