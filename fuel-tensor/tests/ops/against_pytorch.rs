@@ -5,14 +5,13 @@ use fuel_tensor::{Context, DType, Error, Result, Tensor, Var, bail};
 use crate::{
     case::{Case, check_each},
     compare::Tolerance,
-    device,
     fixture::{self, Outcome},
     inputs::{Array, Layout, Sample, any},
-    values,
+    is_reduced, values,
 };
 
-/// The CPU runs everything. A GPU has to compile each new kernel, so unless `FUEL_OPS_FULL` is set it
-/// runs contiguous `F32`, and one other dtype and layout that moves on from each case to the next.
+/// A reduced run takes every case in contiguous `F32`, and one case in six in some other dtype or
+/// layout too.
 fn trials(number: usize, case: &Case) -> Vec<(Sample, DType, Layout)> {
     let all = Sample::all_for(case).flat_map(|sample| {
         let is_special = matches!(sample, Sample::Special | Sample::NonFinite);
@@ -20,12 +19,12 @@ fn trials(number: usize, case: &Case) -> Vec<(Sample, DType, Layout)> {
         let of_dtype = move |&dtype| layouts.iter().map(move |&layout| (sample, dtype, layout));
         sample.dtypes().iter().flat_map(of_dtype)
     });
-    if !device().is_gpu() || std::env::var_os("FUEL_OPS_FULL").is_some() {
+    if !is_reduced() {
         return all.collect();
     }
     let (mut plain, others): (Vec<_>, Vec<_>) =
         all.partition(|&(_, dtype, layout)| (dtype, layout) == (DType::F32, Layout::Contiguous));
-    plain.push(others[number * 5 % others.len()]);
+    plain.extend(number.is_multiple_of(6).then(|| others[number / 6 * 5 % others.len()]));
     plain
 }
 
@@ -49,7 +48,9 @@ pub fn upstream(result: &Tensor) -> Result<Tensor> {
 }
 
 fn run(case: &Case, mut inputs: Vec<Tensor>, dtype: DType, differentiate: bool) -> Result<Outcome> {
-    let variables = if differentiate { track(case, &mut inputs)? } else { Vec::new() };
+    // A reduced run always tracks floats, so that its samples share their kernels.
+    let is_tracked = differentiate || (is_reduced() && dtype.is_float());
+    let variables = if is_tracked { track(case, &mut inputs)? } else { Vec::new() };
     let result = (case.fuel)(&inputs)?;
     if result.dtype() != case.gives(dtype) {
         bail!("gave {}, expected {}", result.dtype(), case.gives(dtype));

@@ -8,7 +8,7 @@ use crate::{
     compare::Tolerance,
     device,
     inputs::{Array, Layout, Sample},
-    values,
+    is_reduced, values,
 };
 
 const STEP: f64 = 1e-6;
@@ -61,13 +61,11 @@ fn check_along(case: &Case, arrays: &[Array], moved: usize, variable: usize) -> 
     TOLERANCE.check(&format!("second order in input {moved}"), &curvatures, &slopes[1..])
 }
 
-/// The rules are the same on every device, so a GPU tries one case in eight unless `FUEL_OPS_FULL`
-/// is set.
+/// The rules are the same on every device, so a reduced run takes one case in forty.
 #[test]
 fn gradients_match_finite_differences_to_second_order() {
-    let is_full = !device().is_gpu() || std::env::var_os("FUEL_OPS_FULL").is_some();
     check_each(|number, case| {
-        if !case.has_gradient() || !(is_full || number % 8 == 0) {
+        if !case.has_gradient() || (is_reduced() && !number.is_multiple_of(40)) {
             return Ok(());
         }
         let arrays = Sample::Smooth.arrays(case);

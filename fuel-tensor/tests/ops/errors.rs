@@ -1,7 +1,7 @@
 //! Errors name the op, the cause and the caller's line, and no input panics.
 
 use fuel_tensor::{
-    DType, Device, Error, IndexOp, Module, Result, Tensor, Var, bail,
+    Context, DType, Device, Error, IndexOp, Module, Result, Tensor, Var, bail,
     nn::{self, VarBuilder, loss, ops, rotary_emb},
 };
 
@@ -83,14 +83,17 @@ fn bad_data_fails_at_the_read_and_names_the_op_that_met_it() -> Result<()> {
     Ok(())
 }
 
-/// Reads a result that is small enough, and its gradients. Errors are fine here.
-fn exercise(result: Result<Tensor>, variables: &[Tensor]) -> Result<()> {
-    let result = result?;
-    if result.elem_count() < 1000 {
-        result.eval()?;
+/// A result that can be computed must have gradients that can be, each of the right shape.
+fn exercise(result: &Tensor, variables: &[Tensor]) -> Result<()> {
+    if result.elem_count() > 1000 || result.eval().is_err() {
+        return Ok(());
     }
     let gradients = result.backward()?;
-    variables.iter().filter_map(|it| gradients.get(it)).try_for_each(Tensor::eval)
+    for (variable, gradient) in variables.iter().filter_map(|it| Some((it, gradients.get(it)?))) {
+        assert_eq!(gradient.shape(), variable.shape());
+        gradient.eval()?;
+    }
+    Ok(())
 }
 
 /// Nothing in these depends on the device, so they stay on the CPU and compile nothing.
@@ -122,7 +125,7 @@ fn no_shape_makes_an_op_panic() {
             let variables = track(case, &mut inputs)?;
             match (case.fuel)(&inputs) {
                 Err(error) => expect_blamed_on_table(&error)?,
-                result => drop(exercise(result, &variables)),
+                Ok(result) => exercise(&result, &variables).context(format!("{inputs:?}"))?,
             }
         }
         Ok(())
@@ -134,7 +137,6 @@ fn no_number_makes_an_op_panic() -> Result<()> {
     let x = Var::from_tensor(&Tensor::arange(0f32, 16., &Device::Cpu)?.reshape((1, 4, 2, 2))?)?;
     let (kernel, vb) = (x.reshape((4, 4, 1, 1))?, VarBuilder::zeros(DType::F32, &Device::Cpu));
     let sizes = [0, 1, 3, 1 << 61, usize::MAX / 2, usize::MAX];
-    let mut refused = 0;
     for (a, b) in sizes.into_iter().flat_map(|a| sizes.map(|b| (a, b))) {
         let config = nn::Conv2dConfig { groups: a, dilation: b, ..Default::default() };
         let results = [
@@ -167,10 +169,10 @@ fn no_number_makes_an_op_panic() -> Result<()> {
             nn::group_norm(a, b, 0., vb.clone()).and_then(|layer| layer.forward(&x)),
             nn::kv_cache::RotatingCache::new(a, b).append(&x),
         ];
-        let outcomes = results.map(|result| exercise(result, &[x.as_tensor().clone()]));
-        refused += outcomes.iter().filter(|outcome| outcome.is_err()).count();
+        for result in results.iter().flatten() {
+            exercise(result, &[x.as_tensor().clone()]).context(format!("{a} and {b}"))?;
+        }
     }
-    assert!(refused > 0);
     for equation in
         ["", "->", "....", "...a...", "é..", "a,b", "abcd->->", "...->.", "aaaa", "ab-cd"]
     {

@@ -230,6 +230,17 @@ fn integers_and_casts() -> Result<()> {
 }
 
 #[test]
+fn a_remainder_is_exact_where_its_quotient_is_not() -> Result<()> {
+    let pairs = [(1f32, 0.1f32), (1e8, 0.3), (-16_777_215., 1.1), (0.3, 0.1), (-1e-30, 1.)];
+    for (a, b) in pairs {
+        // On the CPU, as a device without `F64` promises less.
+        let remainder = Tensor::try_from(vec![a; TILES])?.remainder(b)?;
+        assert_eq!(Vec::<f32>::try_from(remainder)?, [a.rem_euclid(b); TILES], "{a} % {b}");
+    }
+    Ok(())
+}
+
+#[test]
 fn each_dropout_gradient_has_its_own_mask() -> Result<()> {
     fused_and_unfused(|| {
         let x = Var::ones(512, DType::F32, device())?;

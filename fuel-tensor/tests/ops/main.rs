@@ -36,6 +36,11 @@ fn device() -> &'static Device {
     &DEVICE
 }
 
+/// A GPU has to compile each new kernel, so it takes a share of the trials unless asked for all.
+fn is_reduced() -> bool {
+    device().is_gpu() && std::env::var_os("FUEL_OPS_FULL").is_none()
+}
+
 /// The elements in row-major order. They are converted on the host, which compiles nothing.
 fn values(tensor: &Tensor) -> Result<Vec<f64>> {
     tensor.detach().to_device(&Device::Cpu)?.flatten_all()?.to_dtype(DType::F64)?.to_vec1()

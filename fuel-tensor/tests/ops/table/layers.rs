@@ -1,6 +1,10 @@
 use fuel_tensor::{
     Module, Result,
-    nn::{self, AttentionConfig, RNN, VarBuilder, attention, encoding, loss, ops, rnn, rotary_emb},
+    nn::{
+        self, AttentionConfig, RNN, VarBuilder,
+        attention::{AttnMask, flash_attn},
+        encoding, loss, ops, rnn, rotary_emb,
+    },
 };
 
 use super::prelude::*;
@@ -26,16 +30,20 @@ fn activations() -> Vec<Case> {
             ops::softplus(x = each()) => ops::softplus(x), "F.softplus(x, threshold=40)";
             ops::mish(x = each()) => ops::mish(x), "F.mish(x)";
             ops::swiglu(x = any([2, 4])) => ops::swiglu(x), "F.silu(x[:, :2]) * x[:, 2:]";
-            nn::PReLU(x = any([2, 3, 2]), w = any([3])) => nn::PReLU::new(w.clone(), false).forward(x),
+            nn::PReLU(x = any([2, 3, 2]), w = any([3])) =>
+                nn::PReLU::new(w.clone(), false).forward(x),
                 "F.prelu(x, w)";
-            nn::PReLU(x = any([4]), w = any([1])) => nn::PReLU::new(w.clone(), true).forward(x), "F.prelu(x, w)";
+            nn::PReLU(x = any([4]), w = any([1])) => nn::PReLU::new(w.clone(), true).forward(x),
+                "F.prelu(x, w)";
         }
         Numbers => {
             ops::relu6(x = each()) => ops::relu6(x), "F.relu6(x)";
         }
         All => {
-            ops::pixel_shuffle(x = any([1, 8, 1, 2])) => ops::pixel_shuffle(x, 2), "F.pixel_shuffle(x, 2)";
-            ops::pixel_unshuffle(x = any([1, 2, 2, 4])) => ops::pixel_unshuffle(x, 2), "F.pixel_unshuffle(x, 2)";
+            ops::pixel_shuffle(x = any([1, 8, 1, 2])) => ops::pixel_shuffle(x, 2),
+                "F.pixel_shuffle(x, 2)";
+            ops::pixel_unshuffle(x = any([1, 2, 2, 4])) => ops::pixel_unshuffle(x, 2),
+                "F.pixel_unshuffle(x, 2)";
             ops::replication_pad2d(x = any([1, 1, 2, 2])) => ops::replication_pad2d(x, 2),
                 "F.pad(x, (2, 2, 2, 2), 'replicate')";
         }
@@ -51,16 +59,19 @@ fn layers() -> Vec<Case> {
         Numbers => {
             nn::Linear(x = any([2, 2, 3]), w = any([2, 3]), b = any([2])) =>
                 nn::Linear::new(w.clone(), Some(b.clone())).forward(x), "F.linear(x, w, b)";
-            nn::Linear(x = any([3]), w = any([2, 3])) => nn::Linear::new(w.clone(), None).forward(x),
+            nn::Linear(x = any([3]), w = any([2, 3])) =>
+                nn::Linear::new(w.clone(), None).forward(x),
                 "F.linear(x, w)";
         }
         All => {
-            nn::Embedding(w = any([4, 2]), at = index([3], 4)) => nn::Embedding::new(w.clone(), 2).forward(at),
+            nn::Embedding(w = any([4, 2]), at = index([3], 4)) =>
+                nn::Embedding::new(w.clone(), 2).forward(at),
                 "F.embedding(at, w)";
         }
         Floats => {
             nn::Conv1d(x = any([1, 2, 4]), w = any([2, 1, 2]), b = any([2])) => {
-                let config = nn::Conv1dConfig { padding: 1, dilation: 2, groups: 2, ..Default::default() };
+                let config =
+                    nn::Conv1dConfig { padding: 1, dilation: 2, groups: 2, ..Default::default() };
                 nn::Conv1d::new(w.clone(), Some(b.clone()), config).forward(x)
             }, "F.conv1d(x, w, b, 1, 1, 2, 2)";
             nn::Conv2d(x = any([2, 1, 2, 3]), w = any([2, 1, 2, 2]), b = any([2])) => {
@@ -68,36 +79,46 @@ fn layers() -> Vec<Case> {
                 nn::Conv2d::new(w.clone(), Some(b.clone()), config).forward(x)
             }, "F.conv2d(x, w, b, 2, 1)";
             nn::ConvTranspose1d(x = any([1, 2, 2]), w = any([2, 1, 2]), b = any([2])) => {
-                let config = nn::ConvTranspose1dConfig { stride: 2, output_padding: 1, groups: 2, ..Default::default() };
+                let config = nn::ConvTranspose1dConfig {
+                    stride: 2, output_padding: 1, groups: 2, ..Default::default()
+                };
                 nn::ConvTranspose1d::new(w.clone(), Some(b.clone()), config).forward(x)
             }, "F.conv_transpose1d(x, w, b, 2, 0, 1, 2)";
             nn::ConvTranspose2d(x = any([1, 1, 2, 2]), w = any([1, 2, 2, 2]), b = any([2])) => {
-                let config = nn::ConvTranspose2dConfig { stride: 2, padding: 1, ..Default::default() };
+                let config =
+                    nn::ConvTranspose2dConfig { stride: 2, padding: 1, ..Default::default() };
                 nn::ConvTranspose2d::new(w.clone(), Some(b.clone()), config).forward(x)
             }, "F.conv_transpose2d(x, w, b, 2, 1)";
-            nn::LayerNorm(x = any([4, 4]), w = any([4]), b = any([4])) => ops::layer_norm(x, w, b, 0.125),
+            nn::LayerNorm(x = any([4, 4]), w = any([4]), b = any([4])) =>
+                ops::layer_norm(x, w, b, 0.125),
                 "F.layer_norm(x, [4], w, b, 0.125)";
-            nn::RmsNorm(x = any([4, 4]), w = any([4])) => ops::rms_norm(x, w, 0.125), "F.rms_norm(x, [4], w, 0.125)";
+            nn::RmsNorm(x = any([4, 4]), w = any([4])) => ops::rms_norm(x, w, 0.125),
+                "F.rms_norm(x, [4], w, 0.125)";
             nn::GroupNorm(x = any([2, 4, 2]), w = any([4]), b = any([4])) =>
-                nn::GroupNorm::new(w.clone(), b.clone(), 4, 2, 0.125)?.forward(x), "F.group_norm(x, 2, w, b, 0.125)";
+                nn::GroupNorm::new(w.clone(), b.clone(), 4, 2, 0.125)?.forward(x),
+                "F.group_norm(x, 2, w, b, 0.125)";
             nn::BatchNorm(x = any([2, 3, 2]), w = any([3]), b = any([3]), mean = any([3]).frozen(),
                 var = positive([3]).frozen()) => x.apply_t(&batch_norm([mean, var, w, b])?, false),
                 "F.batch_norm(x, mean, var, w, b, eps=0.125)";
-            nn::BatchNorm(x = any([2, 3, 1, 2]), w = any([3]), b = any([3]), mean = any([3]).frozen(),
+            nn::BatchNorm(x = any([2, 3, 1, 2]), w = any([3]), b = any([3]),
+                mean = any([3]).frozen(),
                 var = positive([3]).frozen()) => x.apply_t(&batch_norm([mean, var, w, b])?, true),
                 "F.batch_norm(x, mean, var, w, b, True, eps=0.125)";
-            nn::BatchNorm(x = any([4, 3]).frozen(), mean = any([3]).frozen(), var = positive([3]).frozen()) => {
+            nn::BatchNorm(x = any([4, 3]).frozen(), mean = any([3]).frozen(),
+                var = positive([3]).frozen()) => {
                 let norm = batch_norm([mean, var, var, var])?;
                 norm.forward_train(x)?;
                 Tensor::cat(&[norm.running_mean().detach(), norm.running_var().detach()], 0)
             }, "(F.batch_norm(x, mean, var, training=True), torch.cat([mean, var]))[1]";
-            nn::LSTM(x = any([2, 3]), h = any([2, 2]), c = any([2, 2]), wi = any([8, 3]), wh = any([8, 2]),
+            nn::LSTM(x = any([2, 3]), h = any([2, 2]), c = any([2, 2]), wi = any([8, 3]),
+                wh = any([8, 2]),
                 bi = any([8]), bh = any([8])) => {
                 let layer = nn::lstm(3, 2, Default::default(), recurrent([wi, wh, bi, bh]))?;
                 let state = layer.step(x, &rnn::LSTMState::new(h.clone(), c.clone()))?;
                 Tensor::cat(&[state.h, state.c], 0)
             }, "torch.cat(torch.lstm_cell(x, (h, c), wi, wh, bi, bh))";
-            nn::GRU(x = any([2, 3]), h = any([2, 2]), wi = any([6, 3]), wh = any([6, 2]), bi = any([6]),
+            nn::GRU(x = any([2, 3]), h = any([2, 2]), wi = any([6, 3]), wh = any([6, 2]),
+                bi = any([6]),
                 bh = any([6])) => {
                 let layer = nn::gru(3, 2, Default::default(), recurrent([wi, wh, bi, bh]))?;
                 Ok(layer.step(x, &rnn::GRUState { h: h.clone() })?.h)
@@ -124,25 +145,36 @@ fn attention() -> Vec<Case> {
     use nn::scaled_dot_product_attention as attend;
     cases! {
         Floats => {
-            nn::scaled_dot_product_attention(v = any([2, 3, 2]), q = any([2, 2, 3]), k = any([2, 3, 3])) =>
+            nn::scaled_dot_product_attention(v = any([2, 3, 2]), q = any([2, 2, 3]),
+                k = any([2, 3, 3])) =>
                 attend(q, k, v, config(None, false)), "sdpa(q, k, v)";
-            nn::scaled_dot_product_attention(v = any([1, 2, 3, 2]), q = any([1, 4, 3, 2]), k = any([1, 2, 3, 2])) =>
-                attend(q, k, v, config(None, true)), "sdpa(q, k, v, is_causal=True, enable_gqa=True)";
+            nn::scaled_dot_product_attention(v = any([1, 2, 3, 2]), q = any([1, 4, 3, 2]),
+                k = any([1, 2, 3, 2])) =>
+                attend(q, k, v, config(None, true)),
+                "sdpa(q, k, v, is_causal=True, enable_gqa=True)";
             nn::scaled_dot_product_attention(v = any([4, 2]), q = any([2, 2]), k = any([4, 2])) =>
-                attend(q, k, v, config(None, true)), "sdpa(q, k, v, torch.ones(2, 4).tril(2).bool())";
-            nn::scaled_dot_product_attention(q = positive([3, 2]), k = any([2, 2]), v = any([2, 2])) =>
-                attend(q, k, v, config(None, true)), "sdpa(q, k, v, torch.ones(3, 2).tril(-1).bool())";
-            nn::scaled_dot_product_attention(q = positive([2, 5, 2]), k = any([1, 2, 2]), v = any([1, 2, 1]),
+                attend(q, k, v, config(None, true)),
+                "sdpa(q, k, v, torch.ones(2, 4).tril(2).bool())";
+            nn::scaled_dot_product_attention(q = positive([3, 2]), k = any([2, 2]),
+                v = any([2, 2])) =>
+                attend(q, k, v, config(None, true)),
+                "sdpa(q, k, v, torch.ones(3, 2).tril(-1).bool())";
+            nn::scaled_dot_product_attention(q = positive([2, 5, 2]), k = any([1, 2, 2]),
+                v = any([1, 2, 1]),
                 m = mask([5, 2])) => attend(q, k, v, config(Some(m), false)), "sdpa(q, k, v, m)";
-            nn::scaled_dot_product_attention(q = positive([2, 3, 2]), k = any([2, 3, 2]), v = any([2, 3, 1]),
+            nn::scaled_dot_product_attention(q = positive([2, 3, 2]), k = any([2, 3, 2]),
+                v = any([2, 3, 1]),
                 bias = any([2, 1, 3]), m = mask([2, 1, 3])) =>
                 attend(q, k, v, config(Some(&bias.masked_fill(m, f64::NEG_INFINITY)?), true)),
                 "sdpa(q, k, v, bias.masked_fill(m, -inf) + torch.full((3, 3), -inf).triu(1))";
             ops::sdpa(v = any([1, 1, 3, 2]), q = any([1, 2, 1, 2]), k = any([1, 1, 3, 2])) =>
-                ops::sdpa(q, k, v, None, true, 0.5, 2.), "((q @ k.mT * 0.5 / 2).tanh() * 2).softmax(-1) @ v";
-            attention::flash_attn(q = positive([1, 2, 2, 2]), k = any([1, 4, 1, 2]), v = any([1, 4, 1, 2])) =>
-                attention::flash_attn::<f32>(q, k, v, 0.5, attention::AttnMask::causal_with_offset(1), None, None),
-                "sdpa(*(x.transpose(1, 2) for x in (q, k, v)), torch.ones(2, 4).tril(1).bool(), scale=0.5)";
+                ops::sdpa(q, k, v, None, true, 0.5, 2.),
+                "((q @ k.mT * 0.5 / 2).tanh() * 2).softmax(-1) @ v";
+            attention::flash_attn(q = positive([1, 2, 2, 2]), k = any([1, 4, 1, 2]),
+                v = any([1, 4, 1, 2])) =>
+                flash_attn::<f32>(q, k, v, 0.5, AttnMask::causal_with_offset(1), None, None),
+                "sdpa(*(x.transpose(1, 2) for x in (q, k, v)), \
+                 torch.ones(2, 4).tril(1).bool(), scale=0.5)";
             rotary_emb::rope(x = any([1, 2, 2, 4]), cos = any([3, 2]), sin = any([3, 2])) =>
                 rotary_emb::rope(x, cos, sin), "rope(x, cos[:2], sin[:2])";
             rotary_emb::rope_i(x = any([2, 1, 2, 4]), cos = any([2, 2, 2]), sin = any([2, 2, 2])) =>
@@ -161,9 +193,11 @@ fn losses() -> Vec<Case> {
                 "F.cross_entropy(x, y)";
             loss::mse(x = any([2, 3]), y = any([2, 3])) => loss::mse(x, y), "F.mse_loss(x, y)";
             loss::l1(x = any([2, 3]), y = any([2, 3])) => loss::l1(x, y), "F.l1_loss(x, y)";
-            loss::huber(x = any([2, 4]), y = any([2, 4])) => loss::huber(x, y, 0.9), "F.huber_loss(x, y, delta=0.9)";
+            loss::huber(x = any([2, 4]), y = any([2, 4])) => loss::huber(x, y, 0.9),
+                "F.huber_loss(x, y, delta=0.9)";
             loss::binary_cross_entropy_with_logit(x = any([2, 3]), y = fraction([2, 3])) =>
-                loss::binary_cross_entropy_with_logit(x, y), "F.binary_cross_entropy_with_logits(x, y)";
+                loss::binary_cross_entropy_with_logit(x, y),
+                "F.binary_cross_entropy_with_logits(x, y)";
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The table of op cases, with a file for each family.
 
+mod constants;
 mod elementwise;
 mod indexing;
 mod layers;
@@ -10,8 +11,9 @@ mod windows;
 
 use crate::case::Case;
 
-pub fn families() -> [(&'static str, Vec<Case>); 7] {
+pub fn families() -> [(&'static str, Vec<Case>); 8] {
     [
+        ("Constants and ranges", constants::all()),
         ("Elementwise", elementwise::all()),
         ("Reductions and sorting", reductions::all()),
         ("Views, joins and padding", shapes::all()),

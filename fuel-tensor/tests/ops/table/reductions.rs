@@ -33,7 +33,8 @@ pub fn all() -> Vec<Case> {
             sort(x = any([4, 2])) => Ok(x.sort(0, true)?.0),
                 "x.sort(dim=0, descending=True, stable=True).values";
             sort(x = any(())) => Ok(x.sort(0, true)?.0), "x.sort().values";
-            sort_last_dim(x = any([2, 4])) => Ok(x.sort_last_dim(true)?.0), "x.sort(stable=True).values";
+            sort_last_dim(x = any([2, 4])) => Ok(x.sort_last_dim(true)?.0),
+                "x.sort(stable=True).values";
             topk(x = any([2, 5])) => Ok(x.topk(2, 1)?.0),
                 "x.sort(dim=1, descending=True, stable=True).values[:, :2]";
             topk(x = any([3])) => Ok(x.topk(0, 0)?.0), "x.topk(0).values";

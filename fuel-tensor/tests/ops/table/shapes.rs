@@ -20,7 +20,8 @@ pub fn all() -> Vec<Case> {
             get_on_dim(x = any([2, 3, 2])) => x.get_on_dim(1, 2), "x.select(1, 2)";
             chunk(x = any([5])) => Tensor::cat(&reversed(x.chunk(3, 0)?), 0),
                 "torch.cat(x.tensor_split(3)[::-1])";
-            split(x = any([2, 4])) => Ok(x.split(&[1, 0, 3], 1)?.remove(2)), "x.split([1, 0, 3], 1)[2]";
+            split(x = any([2, 4])) => Ok(x.split(&[1, 0, 3], 1)?.remove(2)),
+                "x.split([1, 0, 3], 1)[2]";
             unbind(x = any([2, 5])) => Tensor::cat(&x.unbind(1)?, 0), "torch.cat(x.unbind(1))";
             unfold(x = any([2, 5])) => x.unfold(1, 3, 1), "x.unfold(1, 3, 1)";
             unfold(x = any([6, 2])) => x.unfold(0, 2, 3), "x.unfold(0, 2, 3)";
@@ -29,19 +30,25 @@ pub fn all() -> Vec<Case> {
             broadcast_left(x = any([3])) => x.broadcast_left(2), "x.expand(2, 3)";
             contiguous(x = any([2, 2])) => x.contiguous(), "x.contiguous()";
             copy(x = any([2, 2])) => x.copy(), "x.clone()";
-            meshgrid(x = any([2]), y = any([3])) => Tensor::stack(&Tensor::meshgrid(&[x, y], true)?, 0),
+            meshgrid(x = any([2]), y = any([3])) =>
+                Tensor::stack(&Tensor::meshgrid(&[x, y], true)?, 0),
                 "torch.stack(torch.meshgrid(x, y, indexing='xy'))";
-            cat(x = any([2, 1]), y = any([2, 3])) => Tensor::cat(&[x, y, x], 1), "torch.cat([x, y, x], 1)";
+            cat(x = any([2, 1]), y = any([2, 3])) => Tensor::cat(&[x, y, x], 1),
+                "torch.cat([x, y, x], 1)";
             cat(x = any([0, 2]), y = any([2, 2])) => Tensor::cat(&[x, y], 0), "torch.cat([x, y])";
             cat(x = any([2, 2])) => Tensor::cat(&[x, x], 0), "torch.cat([x, x])";
-            stack(x = any([3]), y = any([3])) => Tensor::stack(&[x, y], 1), "torch.stack([x, y], 1)";
+            stack(x = any([3]), y = any([3])) => Tensor::stack(&[x, y], 1),
+                "torch.stack([x, y], 1)";
             repeat(x = any([2, 2])) => x.repeat((2, 1, 2)), "x.repeat(2, 1, 2)";
-            repeat_interleave(x = any([2, 2])) => x.repeat_interleave(3, 0), "x.repeat_interleave(3, 0)";
+            repeat_interleave(x = any([2, 2])) => x.repeat_interleave(3, 0),
+                "x.repeat_interleave(3, 0)";
             flip(x = any([2, 3])) => x.flip(&[0, 1]), "x.flip(0, 1)";
             roll(x = any([2, 4])) => x.roll(-5, 1), "x.roll(-5, 1)";
             pad_with_zeros(x = any([2, 2])) => x.pad_with_zeros(1, 1, 2), "F.pad(x, (1, 2))";
-            pad_with_value(x = any([2, 2])) => x.pad_with_value(0, 0, 1, 1), "F.pad(x, (0, 0, 0, 1), value=1)";
-            pad_with_same(x = any([2, 3])) => x.pad_with_same(1, 2, 1), "F.pad(x, (2, 1), 'replicate')";
+            pad_with_value(x = any([2, 2])) => x.pad_with_value(0, 0, 1, 1),
+                "F.pad(x, (0, 0, 0, 1), value=1)";
+            pad_with_same(x = any([2, 3])) => x.pad_with_same(1, 2, 1),
+                "F.pad(x, (2, 1), 'replicate')";
             pad_with_reflection(x = any([2, 3])) => x.pad_with_reflection(1, 2, 1),
                 "F.pad(x, (2, 1), 'reflect')";
         }
