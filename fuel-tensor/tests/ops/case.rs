@@ -14,6 +14,8 @@ pub enum Takes {
     All,
     /// All of them, giving this one.
     AllTo(DType),
+    /// All of them, giving whichever an argument names. The case names this one.
+    Asked(DType),
 }
 
 pub struct Case {
@@ -33,7 +35,7 @@ impl Case {
     pub fn gives(&self, dtype: DType) -> DType {
         match self.takes {
             Takes::Numbers if dtype == DType::Bool => DType::U8,
-            Takes::AllTo(fixed) => fixed,
+            Takes::AllTo(fixed) | Takes::Asked(fixed) => fixed,
             _ => dtype,
         }
     }

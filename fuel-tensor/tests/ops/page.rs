@@ -18,8 +18,7 @@ shows the first of an op's cases as it is written for PyTorch. Names with a path
 
 | column | meaning |
 |---|---|
-| floats | takes `BF16`, `F16`, `F32` and `F64` |
-| integers | takes `Bool`, `U8`, `U32`, `I32` and `I64`; if not, they are an error at the call |
+| dtypes | `floats` are `BF16`, `F16`, `F32` and `F64`, and any other is an error at the call. `all` adds `Bool`, `U8`, `U32`, `I32` and `I64`. Indices and masks are always integers or `Bool` |
 | gives | the result's dtype, where that is not the input's. In arithmetic, `Bool` gives `U8` |
 | gradient | `yes`, to any order; `zero`, as the op is piecewise constant; or `none`, as the result is not a float or has no float input |
 
@@ -46,8 +45,9 @@ backend, with these dtypes:
 - zeros, ties, NaN and infinities;
 - first and second derivatives against finite differences in `F64`.
 
-A GPU runs every case in contiguous `F32` and a rotating share of the rest. `FUEL_OPS_FULL=1` makes
-it run everything.
+A GPU has to compile each kernel. So it runs every case in contiguous `F32`, one case in six in some
+other dtype or layout, and one in forty against finite differences. `FUEL_OPS_FULL=1` makes it run
+everything.
 ";
 
 fn gradient(cases: &[&Case]) -> &'static str {
@@ -66,23 +66,24 @@ fn page() -> Result<String, std::fmt::Error> {
     let mut page = INTRODUCTION.to_owned();
     for (family, cases) in table::families() {
         writeln!(page, "\n## {family}\n")?;
-        writeln!(page, "| op | PyTorch | floats | integers | gives | gradient | cases |")?;
-        writeln!(page, "|---|---|---|---|---|---|---|")?;
+        writeln!(page, "| op | PyTorch | dtypes | gives | gradient | cases |")?;
+        writeln!(page, "|---|---|---|---|---|---|")?;
         for (at, first) in cases.iter().enumerate() {
             if cases[..at].iter().any(|earlier| earlier.op == first.op) {
                 continue;
             }
             let all: Vec<_> = cases.iter().filter(|case| case.op == first.op).collect();
-            let integers =
-                if all.iter().all(|it| it.takes == Takes::Floats) { "no" } else { "yes" };
+            let is_floats = all.iter().all(|case| case.takes == Takes::Floats);
+            let dtypes = if is_floats { "floats" } else { "all" };
             let gives = match first.takes {
                 Takes::AllTo(dtype) => format!("`{dtype:?}` "),
+                Takes::Asked(_) => "as asked ".into(),
                 _ => String::new(),
             };
             let (op, torch, gradient, count) = (&first.op, first.torch, gradient(&all), all.len());
             writeln!(
                 page,
-                "| `{op}` | `{torch}` | yes | {integers} | {gives}| {gradient} | {count} |"
+                "| `{op}` | `{torch}` | {dtypes} | {gives}| {gradient} | {count} |"
             )?;
         }
     }

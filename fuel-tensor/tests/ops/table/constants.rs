@@ -18,10 +18,10 @@ pub fn all() -> Vec<Case> {
             tril2(x = like()) => Tensor::tril2(3, x.dtype(), x.device()), "torch.ones(3, 3).tril()";
             triu2(x = like()) => Tensor::triu2(3, x.dtype(), x.device()), "torch.ones(3, 3).triu()";
         }
-        AllTo(DType::I32) => {
+        Asked(DType::I32) => {
             arange(x = like()) => Tensor::arange(-2i32, 3, x.device()), "torch.arange(-2, 3)";
         }
-        AllTo(DType::F32) => {
+        Asked(DType::F32) => {
             arange_step(x = like()) => Tensor::arange_step(1f32, -0.25, -0.375, x.device()),
                 "torch.arange(1, -0.25, -0.375)";
         }

@@ -95,13 +95,13 @@ pub fn all() -> Vec<Case> {
             isinf(x = each()) => x.isinf(), "x.isinf()";
             isfinite(x = each()) => x.isfinite(), "x.isfinite()";
         }
-        AllTo(DType::F64) => {
+        Asked(DType::F64) => {
             to_dtype(x = each()) => x.to_dtype(DType::F64), "x.double()";
         }
-        AllTo(DType::Bool) => {
+        Asked(DType::Bool) => {
             to_dtype(x = each()) => x.to_dtype(DType::Bool), "x.bool()";
         }
-        AllTo(DType::I32) => {
+        Asked(DType::I32) => {
             to_dtype(x = positive([2, 3])) => x.to_dtype(DType::I32), "x.int()";
         }
     }

@@ -47,7 +47,7 @@ fn activations() -> Vec<Case> {
             ops::replication_pad2d(x = any([1, 1, 2, 2])) => ops::replication_pad2d(x, 2),
                 "F.pad(x, (2, 2, 2, 2), 'replicate')";
         }
-        AllTo(DType::I32) => {
+        Asked(DType::I32) => {
             encoding::one_hot(at = index([2, 2], 3)) => encoding::one_hot(at.clone(), 3, 1i32, 0),
                 "F.one_hot(at, 3)";
         }
