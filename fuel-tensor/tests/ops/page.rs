@@ -81,10 +81,7 @@ fn page() -> Result<String, std::fmt::Error> {
                 _ => String::new(),
             };
             let (op, torch, gradient, count) = (&first.op, first.torch, gradient(&all), all.len());
-            writeln!(
-                page,
-                "| `{op}` | `{torch}` | {dtypes} | {gives}| {gradient} | {count} |"
-            )?;
+            writeln!(page, "| `{op}` | `{torch}` | {dtypes} | {gives}| {gradient} | {count} |")?;
         }
     }
     Ok(page)
