@@ -16,18 +16,18 @@ fn shown(array: impl NdArray) -> String {
 #[test]
 fn numbers_share_one_notation_and_width() {
     assert_eq!(shown(2.5f32), "2.5");
-    assert_eq!(shown(&[1f32, -20.]), "[  1., -20.]");
-    assert_eq!(shown(&[0.25f32, 1. / 3.]), "[0.2500, 0.3333]");
-    assert_eq!(shown(&[1e10f32, 1.5]), "[1.0e+10, 1.5e+00]");
-    assert_eq!(shown(&[f32::NAN, f32::NEG_INFINITY, 1.]), "[ nan, -inf,   1.]");
-    assert_eq!(shown(&[i64::MIN, 7]), "[-9223372036854775808,                    7]");
-    assert_eq!(shown(&[true, false]), "[ true, false]");
-    assert_eq!(shown(&[[[1u8, 2]], [[3, 4]]]), "[[[1, 2]],\n\n [[3, 4]]]");
+    assert_eq!(shown([1f32, -20.]), "[  1., -20.]");
+    assert_eq!(shown([0.25f32, 1. / 3.]), "[0.2500, 0.3333]");
+    assert_eq!(shown([1e10f32, 1.5]), "[1.0e+10, 1.5e+00]");
+    assert_eq!(shown([f32::NAN, f32::NEG_INFINITY, 1.]), "[ nan, -inf,   1.]");
+    assert_eq!(shown([i64::MIN, 7]), "[-9223372036854775808,                    7]");
+    assert_eq!(shown([true, false]), "[ true, false]");
+    assert_eq!(shown([[[1u8, 2]], [[3, 4]]]), "[[[1, 2]],\n\n [[3, 4]]]");
 }
 
 #[test]
 fn a_precision_sets_the_decimals() -> Result<()> {
-    let x = Tensor::new(&[1f32, 2. / 3.], device())?;
+    let x = Tensor::new([1f32, 2. / 3.], device())?;
     assert_eq!(body(format!("{x:.2}")), "[1.00, 0.67]");
     Ok(())
 }
@@ -45,7 +45,7 @@ fn a_large_view_shows_its_ends() -> Result<()> {
 fn debug_gives_the_shape_and_an_error_stands_in_for_values() -> Result<()> {
     let empty = Tensor::zeros((2, 0), DType::BF16, &Device::Cpu)?;
     assert_eq!(empty.to_string(), "[]\nTensor[[2, 0], bf16]");
-    let failing = (Tensor::new(&[1i32], device())? / 0.)?;
+    let failing = (Tensor::new([1i32], device())? / 0.)?;
     assert!(format!("{failing:?}").starts_with("Tensor[[1], i32"));
     assert!(failing.to_string().starts_with("<error: div: integer division by zero"));
     Ok(())

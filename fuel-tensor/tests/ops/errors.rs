@@ -71,7 +71,7 @@ fn a_call_that_cannot_work_says_why_and_where() -> Result<()> {
 #[test]
 #[rustfmt::skip]
 fn bad_data_fails_at_the_read_and_names_the_op_that_met_it() -> Result<()> {
-    let (x, at) = (Var::new(&[[1f32, 2.]], device())?, Tensor::new(&[2i64], device())?);
+    let (x, at) = (Var::new([[1f32, 2.]], device())?, Tensor::new([2i64], device())?);
     let out_of_range = |op: &str| format!("{op}: index 2 is out of range for an axis of size 2");
     let gradient = |loss: Tensor| values(loss.backward()?.get(&x).unwrap());
     assert_says(values(&x.index_select(&at, 1)?.exp()?), &out_of_range("index_select"));

@@ -73,7 +73,7 @@ fn masked_rows() -> Result<()> {
     fused_and_unfused(|| {
         assert_is(ops::softmax(&tiled(&[-3e4f32, -3e4]), 1), &[0.5]);
         assert_is(ops::softmax(&tiled(&[-INF, -INF]), 1), &[NAN]);
-        for mask in [new(&[[false], [true]]), new(&[[-INF], [0.]])] {
+        for mask in [new([[false], [true]]), new([[-INF], [0.]])] {
             let config = AttentionConfig { mask: Some(&mask), ..Default::default() };
             let (keys, values) = (tiled(&[1f32, 2.]), tiled(&[3f32]));
             let attend = |q: &Tensor| nn::scaled_dot_product_attention(q, &keys, &values, config);
@@ -117,8 +117,8 @@ fn sums_lose_nothing() -> Result<()> {
         assert_is(stored(Tensor::ones((3000, 2), DType::BF16, device())?)?.sum(0), &[3008]);
         let large = Tensor::full(fuel_tensor::f16::from_f32(300.), 1000, device())?;
         assert_is(stored(large)?.mean_all(), &[300]);
-        assert_is(new(&[1f32, 1.]).broadcast_as((20_000_000, 2))?.sum(0), &[2e7]);
-        let norm = nn::LayerNorm::new_no_bias(new(&[1f32; 3]), 1e-5);
+        assert_is(new([1f32, 1.]).broadcast_as((20_000_000, 2))?.sum(0), &[2e7]);
+        let norm = nn::LayerNorm::new_no_bias(new([1f32; 3]), 1e-5);
         assert_within(1e-4, norm.forward(&tiled(&[8191f32, 8192., 8193.])), &[-1.2247, 0., 1.2247]);
         Ok(())
     })
@@ -159,10 +159,10 @@ fn empty_and_0_d_tensors() -> Result<()> {
 #[test]
 fn views_are_read_where_they_lie() -> Result<()> {
     fused_and_unfused(|| {
-        assert_is(new(&[9f32, 8., 7., 4., 6., 5.]).i(3..)?.arg_sort_last_dim(true), &[0, 2, 1]);
+        assert_is(new([9f32, 8., 7., 4., 6., 5.]).i(3..)?.arg_sort_last_dim(true), &[0, 2, 1]);
         let batch = range(&[2, 2])?.broadcast_as((2, 2, 2))?;
         assert_is(batch.matmul(&range(&[2, 2, 2])?), &[2, 3, 6, 11, 6, 7, 26, 31]);
-        assert_eq!(new(&[1u8, 2, 3, 4, 5, 6, 7]).i(1..6)?.to_vec1::<u8>()?, [2, 3, 4, 5, 6]);
+        assert_eq!(new([1u8, 2, 3, 4, 5, 6, 7]).i(1..6)?.to_vec1::<u8>()?, [2, 3, 4, 5, 6]);
         Ok(())
     })
 }
@@ -203,11 +203,11 @@ fn gradients_of_windows() -> Result<()> {
 #[test]
 fn repeated_indices_add_up_and_bad_ones_fail() -> Result<()> {
     fused_and_unfused(|| {
-        let picked = |x: &Tensor| x.gather(&tiled(&[2u32, 2, 0, 2]), 1)? * new(&[1f32, 2., 4., 8.]);
+        let picked = |x: &Tensor| x.gather(&tiled(&[2u32, 2, 0, 2]), 1)? * new([1f32, 2., 4., 8.]);
         assert_is(gradient(&range(&[TILES, 3])?, picked), &[4, 0, 11]);
         for id in [5i64, -1] {
-            assert!(values(&range(&[5, 2])?.embedding(&new(&[0, id]))?).is_err());
-            assert_is(range(&[5, 2])?.embedding(&new(&[4i64])), &[8, 9]);
+            assert!(values(&range(&[5, 2])?.embedding(&new([0, id]))?).is_err());
+            assert_is(range(&[5, 2])?.embedding(&new([4i64])), &[8, 9]);
         }
         Ok(())
     })
@@ -222,7 +222,7 @@ fn integers_and_casts() -> Result<()> {
         assert_eq!(quotients.to_vec2::<i64>()?, [[i64::MIN]; TILES]);
         let sums = (tiled(&[(1i64 << 53) + 1]) + 2.)?;
         assert_eq!(sums.to_vec2::<i64>()?, [[9_007_199_254_740_995]; TILES]);
-        assert_is(tiled(&[7i32, -7, i32::MIN]).remainder(&new(&[-3i32, -3, -1])), &[-2, -1, 0]);
+        assert_is(tiled(&[7i32, -7, i32::MIN]).remainder(&new([-3i32, -3, -1])), &[-2, -1, 0]);
         assert_is(tiled(&[1. + 2f32.powi(-10)]).to_dtype(DType::BF16)?.to_dtype(DType::F32), &[1]);
         assert_is(tiled(&[2.9f32, -2.9]).to_dtype(DType::I32)?.to_dtype(DType::F32), &[2, -2]);
         Ok(())
@@ -264,7 +264,7 @@ fn a_sole_owner_is_not_overwritten_while_it_is_read() -> Result<()> {
         };
         let expected: Vec<_> = (0..513 * 513).map(|at| (at / 513 + at % 513) * 514).collect();
         assert_is(Ok(sum), &expected);
-        let raised = (new(&[1f32, 2.]).broadcast_as((3, 2))? + 1.)?;
+        let raised = (new([1f32, 2.]).broadcast_as((3, 2))? + 1.)?;
         assert_is(raised.sum(0), &[6, 9]);
         Ok(())
     })
@@ -273,11 +273,11 @@ fn a_sole_owner_is_not_overwritten_while_it_is_read() -> Result<()> {
 #[test]
 fn fusion_keeps_axes_and_tails_apart() -> Result<()> {
     fused_and_unfused(|| {
-        let x = new(&[[1f32, 2.], [3., 4.]]);
+        let x = new([[1f32, 2.], [3., 4.]]);
         assert_is(&x - x.sum_keepdim(1), &[-2, -1, -4, -3]);
         assert_is(&x - x.sum(1), &[-2, -5, 0, -3]);
-        let product = range(&[3, 4])?.matmul(&new(&[[1f32], [-1.], [2.], [0.]]))?;
-        assert_is((product - new(&[5f32]))?.relu(), &[0, 6, 14]);
+        let product = range(&[3, 4])?.matmul(&new([[1f32], [-1.], [2.], [0.]]))?;
+        assert_is((product - new([5f32]))?.relu(), &[0, 6, 14]);
         Ok(())
     })
 }

@@ -202,7 +202,7 @@ fn dropout_keeps_the_expectation_and_only_acts_in_training() -> Result<()> {
 
 #[test]
 fn sampling_follows_the_tempered_softmax() -> Result<()> {
-    let logits = Tensor::new(&[[0f32], [f32::NEG_INFINITY], [9f32.ln()]], device())?;
+    let logits = Tensor::new([[0f32], [f32::NEG_INFINITY], [9f32.ln()]], device())?;
     let logits = logits.broadcast_as((3, 40_000))?;
     let draws = values(&nn::sampling::gumbel_softmax(&logits, 2., 0)?)?;
     let share = |index| draws.iter().filter(|&&draw| draw == index).count() as f64 / 40_000.;
