@@ -138,11 +138,17 @@ impl Adapter {
     }
 
     pub(crate) fn target(&self) -> Target {
-        let has_subgroups = self.features.contains(Features::SUBGROUP);
-        Target {
-            tensor_core_dtypes: &[],
-            subgroup_width: if has_subgroups { self.info().subgroup_min_size.max(1) } else { 1 },
-        }
+        let info = self.info();
+        // Threads are numbered by their subgroups, which must be full. Where the size varies, a
+        // driver may run fewer lanes than it reports.
+        let subgroup_width = match info.subgroup_min_size {
+            _ if !self.features.contains(Features::SUBGROUP) => 1,
+            // wgpu reports a range for all of Metal.
+            _ if info.backend == wgpu::Backend::Metal && info.name.starts_with("Apple") => 32,
+            size if size == info.subgroup_max_size => size.max(1),
+            _ => 1,
+        };
+        Target { subgroup_width, tensor_core_dtypes: &[] }
     }
 
     /// The storage buffers that a program may have.

@@ -42,7 +42,7 @@ impl WgpuBackend {
             target: adapter.target(),
             max_bindings: adapter.max_bindings(),
             piece_bytes: adapter.piece_bytes(),
-            pipelines: Pipelines::new(adapter.piece_bytes()),
+            pipelines: Pipelines::new(adapter),
             uploader: Uploader::default(),
         })
     }
@@ -68,13 +68,18 @@ impl WgpuBackend {
     }
 
     fn take(&self, len: usize) -> Result<Memory> {
-        self.pool.take(len).or_else(|error| {
+        self.making_room(|| self.pool.take(len))
+    }
+
+    /// Runs `attempt`, and if memory is short, once more with the pool's idle buffers let go.
+    fn making_room<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+        attempt().or_else(|error| {
             if !matches!(error, Error::OutOfMemory { .. }) {
                 return Err(error);
             }
             self.pool.trim();
             self.stream.finish()?;
-            self.pool.take(len)
+            attempt()
         })
     }
 
@@ -163,7 +168,7 @@ impl DynBackendDevice for WgpuBackend {
 
     fn upload(&self, _: DType, data: HostData) -> Result<Buffer> {
         let memory = self.take(data.len())?;
-        self.uploader.upload(&self.stream, &memory.buffer, &data)?;
+        self.making_room(|| self.uploader.upload(&self.stream, &memory.buffer, &data))?;
         Ok(Buffer::new(memory))
     }
 
@@ -172,7 +177,9 @@ impl DynBackendDevice for WgpuBackend {
         if byte_offset.saturating_add(destination.len()) > memory.len {
             return Err(Error::Argument("download past a buffer's end".into()));
         }
-        transfer::download(&self.stream, &memory.buffer, byte_offset, destination)
+        self.making_room(|| {
+            transfer::download(&self.stream, &memory.buffer, byte_offset, destination)
+        })
     }
 
     fn compile(&self, kernel: &Kernel) -> Result<Option<CompiledKernel>> {

@@ -62,8 +62,25 @@ impl Context {
 
     /// A new buffer, or [`Error::OutOfMemory`].
     pub fn buffer(&self, size: u64, usage: wgpu::BufferUsages) -> Result<wgpu::Buffer> {
-        let descriptor =
-            wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
+        self.create(size, usage, false)
+    }
+
+    /// A new buffer of `bytes`, which are whole words, to copy from.
+    pub fn filled(&self, bytes: &[u8]) -> Result<wgpu::Buffer> {
+        let usage = wgpu::BufferUsages::MAP_WRITE | wgpu::BufferUsages::COPY_SRC;
+        let buffer = self.create(bytes.len() as u64, usage, true)?;
+        buffer.get_mapped_range_mut(..).map_err(|error| self.fail(error))?.copy_from_slice(bytes);
+        buffer.unmap();
+        Ok(buffer)
+    }
+
+    fn create(
+        &self,
+        size: u64,
+        usage: wgpu::BufferUsages,
+        mapped_at_creation: bool,
+    ) -> Result<wgpu::Buffer> {
+        let descriptor = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation };
         let made = self
             .attempt(&[wgpu::ErrorFilter::OutOfMemory], || self.device.create_buffer(&descriptor));
         self.check()?;

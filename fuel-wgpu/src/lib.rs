@@ -8,6 +8,7 @@ mod context;
 mod memory;
 mod pipelines;
 mod stream;
+mod tally;
 mod transfer;
 mod wgsl;
 

@@ -17,6 +17,7 @@ use smallvec::SmallVec;
 use wgpu::{BufferBindingType, ErrorFilter};
 
 use crate::{
+    Adapter,
     context::Context,
     lock,
     wgsl::{FIRST_PORT_BINDING, FLAG_BINDING, WORDS_BINDING, Wgsl},
@@ -46,14 +47,21 @@ pub(crate) struct Pipelines {
     cache: Mutex<LruCache<Key, Arc<Pipeline>, FxBuildHasher>>,
     built: AtomicUsize,
     piece_bytes: u64,
+    has_f64: bool,
     dump_folder: Option<PathBuf>,
 }
 
 impl Pipelines {
-    pub fn new(piece_bytes: u64) -> Self {
+    pub fn new(adapter: &Adapter) -> Self {
         let cache = Mutex::new(LruCache::with_hasher(MAX_PIPELINES, FxBuildHasher));
         let dump_folder = std::env::var_os(DUMP_VARIABLE).map(PathBuf::from);
-        Self { cache, built: AtomicUsize::new(0), piece_bytes, dump_folder }
+        Self {
+            cache,
+            built: AtomicUsize::new(0),
+            piece_bytes: adapter.piece_bytes(),
+            has_f64: adapter.has_f64(),
+            dump_folder,
+        }
     }
 
     pub fn built(&self) -> usize {
@@ -67,8 +75,11 @@ impl Pipelines {
         }
         let name = key.variant.name();
         let _span = tracing::debug_span!("build a pipeline", name).entered();
-        let source =
-            key.variant.source(&Wgsl { pieces: &key.pieces, piece_bytes: self.piece_bytes });
+        let source = key.variant.source(&Wgsl {
+            pieces: &key.pieces,
+            piece_bytes: self.piece_bytes,
+            has_f64: self.has_f64,
+        });
         if let Some(folder) = &self.dump_folder {
             let hash = std::hash::BuildHasher::hash_one(&FxBuildHasher, &source);
             let path = folder.join(format!("{name}-{hash:016x}.wgsl"));

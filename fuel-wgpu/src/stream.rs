@@ -16,7 +16,7 @@ use fuel_core::{Fault, Result, backend::FaultFlag};
 use fuel_gpu::{FAULT_WORDS, read_fault};
 use wgpu::BufferUsages;
 
-use crate::{context::Context, lock, pipelines::Pipeline};
+use crate::{context::Context, lock, pipelines::Pipeline, tally::Tally};
 
 /// The largest alignment that a binding's offset can need.
 const ALIGNMENT: usize = 256;
@@ -51,6 +51,7 @@ pub(crate) struct Stream {
     /// Every batch uses these two, since the queue orders its writes to them after the last batch.
     words: wgpu::Buffer,
     flags: wgpu::Buffer,
+    pub tally: Tally,
     max_grid_side: u32,
     batch: Mutex<Batch>,
     submissions: AtomicUsize,
@@ -64,6 +65,7 @@ impl Stream {
             words: context
                 .buffer(WORDS_BYTES as u64, BufferUsages::UNIFORM | BufferUsages::COPY_DST)?,
             flags: context.buffer((MAX_FLAGS * ALIGNMENT) as u64, flag_usage)?,
+            tally: Tally::new(&context)?,
             max_grid_side: context.device.limits().max_compute_workgroups_per_dimension,
             context,
             batch: Mutex::default(),
@@ -113,9 +115,10 @@ impl Stream {
         self.flush_locked(&mut lock(&self.batch))
     }
 
-    /// Submits the batch, followed by what `encode` adds.
-    pub fn flush_with(&self, encode: impl FnOnce(&mut wgpu::CommandEncoder)) -> Result<()> {
-        self.submit(&mut lock(&self.batch), encode)
+    /// Submits the batch, followed by what `encode` adds, and gives the submissions so far.
+    pub fn flush_with(&self, encode: impl FnOnce(&mut wgpu::CommandEncoder)) -> Result<usize> {
+        let mut batch = lock(&self.batch);
+        self.submit(&mut batch, encode).map(|()| self.submissions())
     }
 
     /// Writes to `buffer` after all the work so far, and before any later work.
@@ -157,8 +160,8 @@ impl Stream {
         }
         if !commands.is_empty() {
             queue.write_buffer(&self.words, 0, &words);
-            self.encode(&mut encoder.begin_compute_pass(&Default::default()), &commands);
         }
+        self.encode(&mut encoder.begin_compute_pass(&Default::default()), &commands);
         if let Some(readback) = readback {
             encoder.copy_buffer_to_buffer(&self.flags, 0, &readback, 0, flag_bytes);
             let mapped = readback.clone();
@@ -186,6 +189,7 @@ impl Stream {
             let rows = groups.div_ceil(self.max_grid_side);
             pass.dispatch_workgroups(groups.div_ceil(rows), rows, 1);
         }
+        self.tally.encode(pass);
     }
 
     /// Waits until a callback of submitted work has filled `cell`.

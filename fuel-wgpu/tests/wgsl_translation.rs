@@ -16,7 +16,10 @@ fn translate(path: &Path) -> Result<(), Box<dyn Error>> {
         return Ok(());
     }
 
-    let options = hlsl::Options { shader_model: hlsl::ShaderModel::V6_0, ..Default::default() };
+    // Without Microsoft's newer compiler, DirectX 12 has the older model and no subgroups.
+    let shader_model =
+        if source.contains("subgroup") { hlsl::ShaderModel::V6_0 } else { hlsl::ShaderModel::V5_1 };
+    let options = hlsl::Options { shader_model, ..Default::default() };
     let reflection = hlsl::Writer::new(&mut String::new(), &options, &Default::default())
         .write(&module, &info, None)?;
     reflection.entry_point_names.into_iter().try_for_each(|name| name.map(drop))?;

@@ -38,7 +38,12 @@ pub(super) fn plan(planner: &mut Planner, job: &Job<'_>, code: &UserCode) {
     };
     let mut operands: Vec<_> = job.inputs.iter().map(|input| describe(input, false)).collect();
     operands.push(describe(&job.outputs[0], true));
-    let user = User { code: code.clone(), operands, output_dtype: job.outputs[0].dtype };
+    // The program depends on the source alone.
+    let user = User {
+        code: UserCode { host: None, ..code.clone() },
+        operands,
+        output_dtype: job.outputs[0].dtype,
+    };
     planner.dispatch(user, arguments, groups_for(job.count));
 }
 

@@ -23,6 +23,7 @@ pub(crate) struct Wgsl<'a> {
     pub pieces: &'a [u32],
     /// The size of every piece but a buffer's last: a multiple of 32.
     pub piece_bytes: u64,
+    pub has_f64: bool,
 }
 
 fn scalar_type(dtype: DType) -> &'static str {
@@ -84,8 +85,11 @@ impl Dialect for Wgsl<'_> {
              {statements}}}\n"
         );
         let source = library::link(source);
-        // An extension that the adapter lacks is an error even if nothing uses it.
-        if source.contains("f64") { format!("enable wgpu_f64;\n{source}") } else { source }
+        if self.has_f64 && source.contains("f64") {
+            format!("enable wgpu_f64;\n{source}")
+        } else {
+            source
+        }
     }
 
     fn declare(&self, name: &str, of: Type, value: &str, mutable: bool) -> String {
@@ -177,7 +181,7 @@ impl Dialect for Wgsl<'_> {
             Floor => return format!("floor({value})"),
             Ceil => return format!("ceil({value})"),
             Round => return format!("round({value})"),
-            Recip => return format!("1.0 / {value}"),
+            Recip => return format!("div_{dtype}(1.0, {value})"),
             Neg => "neg",
             Abs => "abs",
             Sign => "sign",

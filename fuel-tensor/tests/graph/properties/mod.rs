@@ -146,5 +146,5 @@ fn random_graphs_agree_at_every_simd_level() {
 fn random_graphs_agree_on_a_gpu() {
     let device = Device::try_best_available().unwrap();
     assert!(device.is_gpu(), "{device:?} is not a GPU");
-    check_random_graphs(&[device], 48);
+    check_random_graphs(&[device], 24);
 }

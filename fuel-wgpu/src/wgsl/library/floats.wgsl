@@ -14,7 +14,11 @@ fn max_$(a: $, b: $) -> $ { return select(b, a, is_nan_$(a) | lt_$(b, a)); }
 
 fn sub_$(a: $, b: $) -> $ { return a - fence_$(b); }
 
-fn div_$(a: $, b: $) -> $ { return a / fence_$(b); }
+// A GPU may multiply by the reciprocal, which for the largest divisors it would flush to zero.
+fn div_$(a: $, b: $) -> $ {
+  let scale = select($(1.0), $(0x1p-32), exponent_$(b) > 96);
+  return fence_$(a * scale) / fence_$(b * scale);
+}
 
 fn sign_$(x: $) -> $ { return $(i32(lt_$(0.0, x)) - i32(lt_$(x, 0.0))); }
 
