@@ -45,24 +45,25 @@ impl Reducer {
             };
         }
         macro_rules! floats {
-            ($T:ty) => {
+            ($T:ty, $bits:ty) => {{
+                // All ones is a NaN. This takes three instructions, and no blend.
+                #[inline(always)]
+                fn unless_nan(extreme: $T, b: $T) -> $T {
+                    <$T>::from_bits(extreme.to_bits() | <$bits>::from(b.is_nan()).wrapping_neg())
+                }
                 match op {
                     Sum | Mean => folding!(0.0, |a: $T, b| a + b),
                     Prod => folding!(1.0, |a: $T, b| a * b),
-                    Min | ArgMin => folding!(<$T>::INFINITY, |a: $T, b| if a.is_nan() | (a < b) {
-                        a
-                    } else {
+                    Min | ArgMin => folding!(<$T>::INFINITY, |a: $T, b| unless_nan(
+                        if b < a { b } else { a },
                         b
-                    }),
-                    Max | ArgMax => {
-                        folding!(<$T>::NEG_INFINITY, |a: $T, b| if a.is_nan() | (a > b) {
-                            a
-                        } else {
-                            b
-                        })
-                    }
+                    )),
+                    Max | ArgMax => folding!(<$T>::NEG_INFINITY, |a: $T, b| unless_nan(
+                        if b > a { b } else { a },
+                        b
+                    )),
                 }
-            };
+            }};
         }
         macro_rules! integers {
             ($T:ty) => {
@@ -76,8 +77,8 @@ impl Reducer {
         }
         use ReduceOp::*;
         let run: unsafe fn(Arch, Memory, BlockShape) = match dtype {
-            DType::BF16 | DType::F16 | DType::F32 => floats!(f32),
-            DType::F64 => floats!(f64),
+            DType::BF16 | DType::F16 | DType::F32 => floats!(f32, u32),
+            DType::F64 => floats!(f64, u64),
             DType::Bool | DType::U8 => integers!(u8),
             DType::U32 => integers!(u32),
             DType::I32 => integers!(i32),
