@@ -289,6 +289,10 @@ impl DynBackendDevice for CudaBackend {
         self.queue.gather(|| self.push(prepared, launch))
     }
 
+    fn appends_in_place(&self) -> bool {
+        true
+    }
+
     fn synchronize(&self) -> Result<()> {
         self.queue.flush()?;
         self.queue.stream.synchronize()

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak, atomic::AtomicBool};
 use fuel_core::{
     DType, Origin, Requirement, Scalar, Shape, View,
     kernel::{
-        Axis, BinaryOp, CompareOp, Distribution, Family, Geometry, PoolOp, ReduceOp, ScanOp,
-        ScatterOp, UnaryOp, UserCode,
+        Axis, BinaryOp, CompareOp, Distribution, Family, Geometry, HostCode, PoolOp, ReduceOp,
+        ScanOp, ScatterOp, UnaryOp, UserCode,
     },
 };
 use smallvec::SmallVec;
@@ -61,8 +61,11 @@ pub(crate) enum Op {
     /// The buffer that its `Place` inputs write to. If its first input is another `Cat`, it is
     /// that one's buffer, in which they take up spare room.
     Cat(Filling),
-    /// What a user's code makes of the inputs.
-    User(Box<UserCode>),
+    /// What a user's code makes of the inputs. It keeps the host code alive.
+    User {
+        code: Box<UserCode>,
+        _host: Option<Arc<HostCode>>,
+    },
     /// Input 0, which belongs to this other runtime.
     Transfer(Arc<Runtime>),
 }
@@ -84,10 +87,13 @@ pub(crate) enum MapOp {
 }
 
 /// How much of a `Cat`'s buffer is in use. Only views of that part exist.
+#[derive(Default)]
 pub(crate) struct Filling {
     pub count: usize,
     /// Whether a later `Cat` has the room that follows.
     pub is_extended: AtomicBool,
+    /// Whether an evaluation has begun to write it. Another must leave that one's buffer alone.
+    pub is_started: AtomicBool,
 }
 
 /// The families that the planner need know nothing more of.

@@ -114,6 +114,8 @@ pub(crate) struct Bound {
     pub storage: Option<Arc<Storage>>,
     /// Whether something outside the program refers to the value.
     pub held: bool,
+    /// Whether `storage` is that of an earlier `Cat`, and not yet written by this evaluation.
+    pub is_inherited: bool,
     inner_references: usize,
 }
 
@@ -235,7 +237,9 @@ impl Flattener {
             self.seen.insert(value.address(), index);
         }
         // Its first reader's, and that of the bindings.
-        self.bindings.values.push(Bound { value, storage, held: false, inner_references: 2 });
+        let (inner_references, is_inherited) = (2, code == Code::Cat && storage.is_some());
+        let bound = Bound { value, storage, held: false, is_inherited, inner_references };
+        self.bindings.values.push(bound);
         self.operands.push(Arg::Instr(index));
     }
 
@@ -256,7 +260,7 @@ impl Flattener {
             Op::Head(head, geometry) => Code::Head(*head, id_of(geometry, &mut self.geometry_ids)),
             Op::Place(_) => Code::Place,
             Op::Cat(_) => Code::Cat,
-            Op::User(code) => {
+            Op::User { code, .. } => {
                 let (inputs, users) =
                     (self.operands.len() - start, &mut self.program.user_families);
                 users.push(Family::User { code: (**code).clone(), inputs });

@@ -35,14 +35,18 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    /// The runtime of `backend`: the one that is alive, or else a new one.
-    pub fn of(backend: Arc<dyn DynBackendDevice>) -> Arc<Self> {
-        let (address, description) = (Arc::as_ptr(&backend).addr(), backend.describe());
+    /// The runtime of `backend`: the one that is alive, or else a new one. A new one that
+    /// `is_custom` gets a custom location, since each of the others has a runtime of its own.
+    pub fn of(backend: Arc<dyn DynBackendDevice>, is_custom: bool) -> Arc<Self> {
+        let (address, mut description) = (Arc::as_ptr(&backend).addr(), backend.describe());
         let mut alive = lock(&ALIVE);
         alive.retain(|(_, runtime)| runtime.strong_count() > 0);
         let mut same = alive.iter().filter(|(other, _)| *other == address);
         if let Some(runtime) = same.find_map(|(_, runtime)| runtime.upgrade()) {
             return runtime;
+        }
+        if is_custom && !description.location.is_custom() {
+            description.location = DeviceLocation::new_custom();
         }
         let strict = std::env::var_os("FUEL_STRICT").is_some_and(|on| !on.is_empty() && on != "0");
         let runtime = Arc::new(Self {

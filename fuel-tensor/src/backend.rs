@@ -35,4 +35,9 @@ pub mod conformance {
     pub fn run(device: &Device) -> Report {
         fuel_core::conformance::run(device.as_dyn().as_ref())
     }
+
+    /// [`run`], of only the kernels that are `wanted`.
+    pub fn run_where(device: &Device, wanted: impl Fn(&super::Kernel) -> bool) -> Report {
+        fuel_core::conformance::run_where(device.as_dyn().as_ref(), wanted)
+    }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fuel_core::{
-    kernel::{HostInput, UserCode},
+    kernel::{HostCode, HostInput, UserCode},
     with_element_type,
 };
 
@@ -39,8 +39,8 @@ type Gradient = dyn Fn(&[Tensor], &Tensor, &Tensor) -> Result<Vec<Option<Tensor>
 #[derive(Clone)]
 pub struct UserOp {
     code: UserCode,
-    /// What the CPU code writes.
-    host_dtype: Option<DType>,
+    /// The CPU code, and the type that it writes.
+    host: Option<(Arc<HostCode>, DType)>,
     gradient: Option<Arc<Gradient>>,
 }
 
@@ -48,7 +48,7 @@ impl UserOp {
     /// An op with no code yet, which errors call `name`.
     pub fn new(name: &'static str) -> Self {
         let code = UserCode { name, host: None, wgsl: None, cuda: None };
-        Self { code, host_dtype: None, gradient: None }
+        Self { code, host: None, gradient: None }
     }
 
     /// Sets the CPU code. It gets each input in row-major order, and the output filled with zeros.
@@ -65,8 +65,9 @@ impl UserOp {
             code(inputs, &mut aligned)
                 .map(|()| output.copy_from_slice(bytemuck::cast_slice(&aligned)))
         };
-        self.code.host = Some(Arc::new(on_bytes));
-        self.host_dtype = Some(T::DTYPE);
+        let host: Arc<HostCode> = Arc::new(on_bytes);
+        self.code.host = Some(Arc::downgrade(&host));
+        self.host = Some((host, T::DTYPE));
         self
     }
 
@@ -115,7 +116,7 @@ impl UserOp {
         let first = call.first_of(inputs)?;
         inputs.iter().try_for_each(|input| call.expect_same_device(first, input))?;
         let stored = with_element_type!(dtype, Stored => Stored::DTYPE);
-        if let Some(written) = self.host_dtype.filter(|&written| written != stored) {
+        if let Some((_, written)) = self.host.as_ref().filter(|(_, written)| *written != stored) {
             return call
                 .refuse(Error::DType(format!("its CPU code writes {written}, not {dtype}")));
         }

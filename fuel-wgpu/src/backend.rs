@@ -229,6 +229,10 @@ impl DynBackendDevice for WgpuBackend {
         Ok(flag.map_or(Started::Known(None), |flag| Started::Flagged(Arc::new(flag))))
     }
 
+    fn appends_in_place(&self) -> bool {
+        true
+    }
+
     fn synchronize(&self) -> Result<()> {
         self.stream.finish()
     }

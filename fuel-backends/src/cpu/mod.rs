@@ -154,6 +154,10 @@ impl DynBackendDevice for CpuBackend {
         Ok(context.into_fault())
     }
 
+    fn appends_in_place(&self) -> bool {
+        true
+    }
+
     fn synchronize(&self) -> Result<()> {
         Ok(())
     }

@@ -58,6 +58,13 @@ pub trait DynBackendDevice: Any + Send + Sync {
         work()
     }
 
+    /// Whether `cat` may append to a buffer that other threads can read, which saves copying a
+    /// cache of keys for each token. Those threads wait for the launch, so it must not itself wait
+    /// for threads that a program may use, such as those of rayon's global pool.
+    fn appends_in_place(&self) -> bool {
+        false
+    }
+
     /// A buffer that holds these `bytes` of a buffer of `source`, if this device can copy them
     /// itself. With `None` they go through the host.
     fn copy_from(

@@ -28,6 +28,11 @@ use crate::{
 
 /// Runs the whole suite on `backend`. Its errors and panics count as wrong results.
 pub fn run(backend: &dyn DynBackendDevice) -> Report {
+    run_where(backend, |_| true)
+}
+
+/// [`run`], of only the kernels that are `wanted`.
+pub fn run_where(backend: &dyn DynBackendDevice, wanted: impl Fn(&Kernel) -> bool) -> Report {
     let device = backend.describe();
     let mut checks = Vec::new();
     for dtype in DType::ALL {
@@ -40,6 +45,9 @@ pub fn run(backend: &dyn DynBackendDevice) -> Report {
     let mut trials = trial::Trials::new(backend, device.location.is_gpu());
     cases::for_each(&device, &mut |case| {
         let (family, dtype) = (case.kernel.family.name(), case.dtype);
+        if !wanted(&case.kernel) {
+            return;
+        }
         for (layout, outcome) in trials.run(&case) {
             checks.push(Check { family, dtype, layout, case: case.to_string(), outcome });
         }

@@ -1,6 +1,10 @@
 //! Ops whose code a program supplies.
 
-use std::{borrow::Cow, fmt, hash, sync::Arc};
+use std::{
+    borrow::Cow,
+    fmt, hash,
+    sync::{Arc, Weak},
+};
 
 use super::{Launch, Operand};
 use crate::{DType, Error, Result, WithDType, with_element_type};
@@ -14,8 +18,9 @@ pub type HostCode = dyn Fn(&[HostInput<'_>], &mut [u8]) -> Result<()> + Send + S
 pub struct UserCode {
     /// What errors call it.
     pub name: &'static str,
-    /// For the CPU, and for any device that declines the kernel.
-    pub host: Option<Arc<HostCode>>,
+    /// For the CPU, and for any device that declines the kernel. It is alive during each launch,
+    /// and weak so that a cached kernel does not keep what the code has captured.
+    pub host: Option<Weak<HostCode>>,
     /// The body of a WGSL function that returns element `i` of the output.
     pub wgsl: Option<Arc<str>>,
     /// The same in CUDA C.
@@ -46,7 +51,7 @@ impl<'a> HostInput<'a> {
 impl UserCode {
     /// Runs the host code on a valid launch.
     pub fn run(&self, launch: Launch<'_, [u8]>) -> Result<()> {
-        let host = self.host.as_ref().ok_or_else(|| {
+        let host = self.host.as_ref().and_then(Weak::upgrade).ok_or_else(|| {
             Error::Device(format!("{} has no code for this device, or for the CPU", self.name))
         })?;
         let Launch { inputs, mut outputs, .. } = launch;
@@ -62,7 +67,7 @@ impl UserCode {
     }
 
     fn identity(&self) -> (Option<usize>, &Option<Arc<str>>, &Option<Arc<str>>) {
-        (self.host.as_ref().map(|host| Arc::as_ptr(host).addr()), &self.wgsl, &self.cuda)
+        (self.host.as_ref().map(|host| host.as_ptr().addr()), &self.wgsl, &self.cuda)
     }
 }
 

@@ -51,6 +51,10 @@ impl DynBackendDevice for ReferenceBackend {
         super::run(kernel.get()?, launch)
     }
 
+    fn appends_in_place(&self) -> bool {
+        true
+    }
+
     fn synchronize(&self) -> Result<()> {
         Ok(())
     }

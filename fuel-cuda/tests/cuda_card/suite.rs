@@ -2,12 +2,7 @@
 
 use std::{sync::Arc, time::Instant};
 
-use fuel_core::{
-    DType, Fault, Result,
-    backend::{Buffer, CompiledKernel, DeviceDescription, DynBackendDevice, HostData, Started},
-    conformance::{self, Outcome},
-    kernel::{Kernel, Launch},
-};
+use fuel_core::conformance::{self, Outcome};
 use fuel_cuda::CudaBackend;
 
 use super::rehearsal::{self, Filter};
@@ -21,54 +16,9 @@ pub fn assert_conforms(backend: &Arc<CudaBackend>, wanted: Filter) {
     let _loaded = backend.precompile(programs.into_iter().map(|(_, source)| source)).unwrap();
     let compiling = start.elapsed() - finding;
 
-    let report = conformance::run(&Filtered { backend: backend.clone(), wanted });
+    let report = conformance::run_where(&**backend, wanted);
     let running = start.elapsed() - finding - compiling;
     println!("{report}\n{count} programs: {compiling:.0?} to compile, {running:.0?} to run");
-    assert!(report.passed());
+    assert!(report.passed() && report.declined().count() == 0);
     assert!(report.checks.iter().any(|it| it.family != "memory" && it.outcome == Outcome::Passed));
-}
-
-/// Declines the kernels that are not wanted, and only those.
-struct Filtered {
-    backend: Arc<CudaBackend>,
-    wanted: Filter,
-}
-
-impl DynBackendDevice for Filtered {
-    fn describe(&self) -> DeviceDescription {
-        self.backend.describe()
-    }
-
-    fn allocate(&self, dtype: DType, count: usize) -> Result<Buffer> {
-        self.backend.allocate(dtype, count)
-    }
-
-    fn upload(&self, dtype: DType, data: HostData) -> Result<Buffer> {
-        self.backend.upload(dtype, data)
-    }
-
-    fn download(&self, buffer: &Buffer, byte_offset: usize, destination: &mut [u8]) -> Result<()> {
-        self.backend.download(buffer, byte_offset, destination)
-    }
-
-    fn compile(&self, kernel: &Kernel) -> Result<Option<CompiledKernel>> {
-        let compile = || Ok(self.backend.compile(kernel)?.expect("CUDA declines nothing"));
-        (self.wanted)(kernel).then(compile).transpose()
-    }
-
-    fn launch(&self, kernel: &CompiledKernel, launch: Launch<'_>) -> Result<Option<Fault>> {
-        self.backend.launch(kernel, launch)
-    }
-
-    fn start(&self, kernel: &CompiledKernel, launch: Launch<'_>) -> Result<Started> {
-        self.backend.start(kernel, launch)
-    }
-
-    fn synchronize(&self) -> Result<()> {
-        self.backend.synchronize()
-    }
-
-    fn submit(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
-        self.backend.submit(work)
-    }
 }

@@ -65,9 +65,9 @@ fn levels(steps: &[Step]) -> Vec<usize> {
 
 pub(super) fn plan(planner: &mut Planner, job: &Job<'_>, Axis { len, inner }: Axis) {
     let (size, spacing) = match len {
-        ..=SHORT_ROW => (1, 1),
+        _ if len <= SHORT_ROW => (1, 1),
         _ if inner >= MIN_COLUMNS => (8, THREADS / 8),
-        ..=MEDIUM_ROW => (32, 1),
+        _ if len <= MEDIUM_ROW => (32, 1),
         _ => (THREADS, 1),
     };
     let team = Team { size, spacing, subgroup_width: planner.target.subgroup_width };

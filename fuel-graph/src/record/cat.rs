@@ -40,8 +40,9 @@ impl Recorder<'_> {
             return self.reshape(&self.repeated(first, parts.len(), axis)?, shape);
         }
         let kept = first.shape().dims()[axis];
-        let earlier =
-            (dtype == first.dtype() && total <= 2 * kept).then(|| stored_cat(first, axis));
+        let is_append = dtype == first.dtype() && total <= 2 * kept;
+        let earlier = (is_append && self.runtime.backend().appends_in_place())
+            .then(|| stored_cat(first, axis));
         let (room, inputs) = match earlier.flatten() {
             Some(base) if base.shape().dims()[axis] >= total && claim_room(&base) => {
                 let room = base.shape().clone();
@@ -58,7 +59,7 @@ impl Recorder<'_> {
                 (room, inputs)
             }
         };
-        let filling = Filling { count: shape.elem_count(), is_extended: false.into() };
+        let filling = Filling { count: shape.elem_count(), ..Filling::default() };
         let buffer = self.work(Op::Cat(filling), room, dtype, inputs)?;
         self.view(&buffer, |view| view.narrow(axis, 0, total))
     }

@@ -1,8 +1,10 @@
 //! Ops whose result combines several elements or several values.
 
+use std::sync::Weak;
+
 use fuel_core::{
     DType, Error, Result, Scalar, Shape,
-    kernel::{Axis, BinaryOp, ReduceOp, UserCode},
+    kernel::{Axis, BinaryOp, CompareOp, ReduceOp, UserCode},
     shape::Sizes,
 };
 use smallvec::smallvec;
@@ -55,9 +57,8 @@ impl Recorder<'_> {
         shape: Shape,
     ) -> Result<Value> {
         match (op, len) {
-            (ReduceOp::Sum, 0) | (ReduceOp::ArgMin | ReduceOp::ArgMax, 1) => {
-                self.constant(Scalar::Int(0), dtype, shape)
-            }
+            (ReduceOp::Sum, 0) => self.constant(Scalar::Int(0), dtype, shape),
+            (ReduceOp::ArgMin | ReduceOp::ArgMax, 1) => self.zero_indices(value),
             (ReduceOp::Prod, 0) => self.constant(Scalar::Int(1), dtype, shape),
             (ReduceOp::Mean, 0) => self.constant(Scalar::Float(f64::NAN), dtype, shape),
             (_, 0) => self
@@ -68,6 +69,11 @@ impl Recorder<'_> {
             }
             _ => self.cast(value, dtype),
         }
+    }
+
+    /// A `U32` zero for each element. Unlike a constant, it fails if `value` does.
+    pub(super) fn zero_indices(self, value: &Value) -> Result<Value> {
+        self.cast(&self.compare(CompareOp::Lt, value.into(), value.into())?, DType::U32)
     }
 
     /// The product of the last two axes of each, with the other axes broadcast.
@@ -120,7 +126,8 @@ impl Recorder<'_> {
             Ok(Input::Value(if is_stored_so { input } else { self.copy(&input)? }))
         });
         let inputs = dense.collect::<Result<_>>()?;
-        self.work(Op::User(Box::new(code.clone())), shape, dtype, inputs)
+        let _host = code.host.as_ref().and_then(Weak::upgrade);
+        self.work(Op::User { code: Box::new(code.clone()), _host }, shape, dtype, inputs)
     }
 
     pub(super) fn check_axis(self, value: &Value, axis: usize) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Ops that go by positions along one axis: gather, scatter, scan and sort.
 
 use fuel_core::{
-    DType, Error, Result, Scalar,
+    DType, Error, Result,
     kernel::{Axis, Geometry, ScanOp, ScatterOp},
 };
 use smallvec::smallvec;
@@ -57,7 +57,7 @@ impl Recorder<'_> {
     pub fn arg_sort(self, value: &Value, axis: usize, descending: bool) -> Result<Value> {
         self.check_axis(value, axis)?;
         match self.check_indexable(value.shape().dims()[axis])? {
-            1 => self.constant(Scalar::Int(0), DType::U32, value.shape().clone()),
+            1 => self.zero_indices(value),
             _ => self.along(Head::Sort { descending }, value, axis, DType::U32),
         }
     }

@@ -24,12 +24,23 @@ impl Recorder<'_> {
             return Ok(factor);
         };
         let repeated = source.view().coalesced();
-        match repeated.strides().contains(&0).then(|| compose(&factor.view(), &repeated)).flatten()
-        {
-            Some(view) => self.alias(&source, view, factor.dtype()),
-            None => Ok(factor),
+        let of_copy = factor.view();
+        match repeated.strides().contains(&0).then(|| compose(&of_copy, &repeated)).flatten() {
+            Some(view) if layout(&view) == layout(&of_copy) => {
+                self.alias(&source, view, factor.dtype())
+            }
+            _ => Ok(factor),
         }
     }
+}
+
+/// What backends choose a product's algorithm by: which matrix axes are dense, and whether the
+/// whole batch is one matrix. The bits must not depend on whether the copy was made before.
+fn layout(factor: &View) -> [bool; 3] {
+    let (batch, matrix) = factor.strides().split_at(factor.rank() - 2);
+    let is_shared = factor.dims().iter().zip(batch).all(|(&size, &step)| size == 1 || step == 0);
+    let is_dense = |at: usize| factor.dims()[batch.len() + at] == 1 || matrix[at] == 1;
+    [is_dense(0), is_dense(1), is_shared]
 }
 
 /// `outer`, which is a view of `inner`'s positions, as a view of `inner`'s buffer. Each axis is

@@ -70,8 +70,9 @@ impl Recorder<'_> {
             let problem = "the stride, the dilation and the groups must be at least 1";
             return self.refuse(Error::Argument(problem.into()));
         }
-        let extents = [size, stride, dilation, padding, output];
-        if let Some(extent) = extents.as_flattened().iter().find(|&&extent| extent >= MAX_EXTENT) {
+        let extents = [size, stride, dilation, padding, output].into_iter().flatten();
+        let mut extents = extents.chain([size[0].saturating_mul(size[1])]);
+        if let Some(extent) = extents.find(|&extent| extent >= MAX_EXTENT) {
             let problem = format!("{extent} is past a window's limit of {}", MAX_EXTENT - 1);
             return self.refuse(Error::Argument(problem));
         }

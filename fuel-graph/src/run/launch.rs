@@ -37,9 +37,15 @@ impl Runtime {
     fn launch(&self, task: &Task, bindings: &mut Bindings) -> Result<Started> {
         for write in &task.writes {
             // A `Cat` has a buffer from its first part on.
-            let Bound { value, storage, .. } = &mut bindings.values[write.buffer];
-            if storage.is_none() {
-                *storage = Some(self.allocate(value.dtype(), value.shape().elem_count())?.into());
+            let bound = &mut bindings.values[write.buffer];
+            if bound.storage.is_none() {
+                let (dtype, count) = (bound.value.dtype(), bound.value.shape().elem_count());
+                bound.storage = Some(self.allocate(dtype, count)?.into());
+            } else if std::mem::take(&mut bound.is_inherited)
+                && let Op::Cat(filling) = bound.value.op()
+                && filling.is_started.swap(true, Relaxed)
+            {
+                bound.storage = Some(self.duplicate(bound)?.into());
             }
         }
         loop {

@@ -19,7 +19,8 @@ use fuel_graph::{Counters, Runtime};
 pub use capabilities::DeviceCapabilities;
 pub use device_type::DeviceType;
 
-static CPU: LazyLock<Arc<Runtime>> = LazyLock::new(|| Runtime::of(Arc::new(CpuBackend::default())));
+static CPU: LazyLock<Arc<Runtime>> =
+    LazyLock::new(|| Runtime::of(Arc::new(CpuBackend::default()), false));
 
 /// The GPUs opened so far. They stay open, so that a seed or a cache outlasts any one handle.
 static GPUS: Mutex<Vec<Arc<Runtime>>> = Mutex::new(Vec::new());
@@ -118,7 +119,9 @@ impl Device {
         Self::new(DeviceLocation::Metal { device_id })
     }
 
-    /// The device that runs on `backend`. Each backend instance is one device.
+    /// The device that runs on `backend`. Each backend instance is one device, with a custom
+    /// location unless it came from [`as_dyn`](Self::as_dyn). Its seed, caches and counters last
+    /// while a handle or a tensor does.
     ///
     /// ```
     /// # use std::sync::Arc;
@@ -127,7 +130,7 @@ impl Device {
     /// assert!(device.is_custom());
     /// ```
     pub fn custom(backend: Arc<dyn DynBackendDevice>) -> Self {
-        let runtime = Runtime::of(backend);
+        let runtime = Runtime::of(backend, true);
         if LazyLock::get(&CPU).is_some_and(|cpu| Arc::ptr_eq(cpu, &runtime)) {
             return Self::Cpu;
         }
@@ -317,7 +320,7 @@ fn open_gpu(location: DeviceLocation) -> Result<Arc<Runtime>> {
     if let Some(open) = gpus.iter().find(|open| open.description().location == gpu.location()) {
         return Ok(open.clone());
     }
-    let runtime = Runtime::of(gpu.open()?);
+    let runtime = Runtime::of(gpu.open()?, false);
     gpus.push(runtime.clone());
     Ok(runtime)
 }

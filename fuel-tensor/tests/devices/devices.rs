@@ -98,12 +98,11 @@ fn only_a_backend_with_native_bf16_defaults_to_it() -> Result<()> {
 #[test]
 fn mixing_devices_names_both_and_to_device_mends_it() -> Result<()> {
     let here = Tensor::new(&[1f32, 2.], &Device::cpu())?;
-    let custom = Planted::taking(|_| true).device();
-    let named = format!("cpu and {}", custom.location());
-    for (device, words) in [(custom, &named[..]), (private_cpu(), "cpu and cpu, which are two")] {
+    for device in [Planted::taking(|_| true).device(), private_cpu()] {
+        assert!(device.is_custom());
         let there = Tensor::new(&[10f32, 20.], &device)?;
         let error = here.add(&there).unwrap_err().to_string();
-        assert!(error.contains(words), "{error}");
+        assert!(error.contains(&format!("cpu and {}", device.location())), "{error}");
 
         let copies = device.counters().copies;
         let moved = here.sqr()?.to_device(&device)?;

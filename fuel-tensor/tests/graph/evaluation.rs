@@ -117,3 +117,12 @@ fn packing_a_weight_changes_no_bits() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn indices_along_an_axis_of_one_fail_if_their_input_does() -> Result<()> {
+    let column = sample((3, 1), &private_cpu())?;
+    assert_eq!(column.argmax(1)?.to_vec1::<u32>()?, [0; 3]);
+    let failing = column.index_select(&Tensor::new(&[3u32], column.device())?, 0)?;
+    assert!(failing.argmax(1)?.eval().is_err() && failing.arg_sort_last_dim(true)?.eval().is_err());
+    Ok(())
+}

@@ -1,5 +1,7 @@
 //! Ops with a program's own code.
 
+use std::sync::Arc;
+
 use fuel_tensor::{DType, Result, Tensor, UserOp, Var, bail};
 
 use crate::{kernels, test_device, values};
@@ -64,7 +66,25 @@ fn cpu_code_serves_a_gpu_that_is_not_strict() -> Result<()> {
     });
     let odd = is_odd.apply(&[&Tensor::arange(0i32, 4, &device)?], 4, DType::Bool)?;
     assert_eq!(odd.to_vec1::<u8>()?, [0, 1, 0, 1]);
-    assert_eq!(device.counters().host_fallbacks, usize::from(device.is_gpu()));
+    let is_gpu = device.as_dyn().describe().location.is_gpu();
+    assert_eq!(device.counters().host_fallbacks, usize::from(is_gpu));
+    Ok(())
+}
+
+#[test]
+fn what_the_code_captures_goes_with_the_op_and_its_results() -> Result<()> {
+    let (device, table) = (test_device(), Arc::new([7f32, 8.]));
+    device.set_strict(false);
+    let captured = table.clone();
+    let lookup = UserOp::new("lookup").cpu(move |_, output: &mut [f32]| {
+        output.copy_from_slice(&*captured);
+        Ok(())
+    });
+    let found = lookup.apply(&[&Tensor::new(0f32, &device)?], 2, DType::F32)?;
+    drop(lookup);
+    assert_eq!(values(&found)?, *table);
+    drop(found);
+    assert_eq!(Arc::strong_count(&table), 1);
     Ok(())
 }
 

@@ -16,6 +16,17 @@ fn the_suite_passes_and_nothing_is_declined() {
     assert!(report.passed() && report.declined().count() == 0);
 }
 
+/// All of the suite that another subgroup width can change.
+#[test]
+#[ignore = "needs a wgpu adapter"]
+fn the_families_that_use_subgroups_pass() {
+    let report = conformance::run_where(&open(Capabilities::default()).0, |kernel| {
+        ["rows", "matmul", "attention"].contains(&kernel.family.name())
+    });
+    println!("{report}");
+    assert!(report.passed() && report.declined().count() == 0);
+}
+
 #[test]
 #[ignore = "needs a wgpu adapter"]
 fn uniform_draws_have_the_bits_of_the_cpus() -> Result<()> {
