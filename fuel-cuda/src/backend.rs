@@ -201,11 +201,6 @@ impl CudaBackend {
 }
 
 fn describe(card: &Card) -> DeviceDescription {
-    let is_native = |dtype: &DType| match dtype {
-        DType::F16 => card.supports_fp16(),
-        DType::BF16 => card.supports_bf16(),
-        _ => true,
-    };
     DeviceDescription {
         location: DeviceLocation::Cuda { device_id: card.id },
         name: card.name.clone(),
@@ -213,7 +208,7 @@ fn describe(card: &Card) -> DeviceDescription {
         memory_bytes: Some(card.total_memory as u64),
         compute_units: Some(card.multiprocessor_count as usize),
         vector_width: card.warp_size as usize,
-        native_dtypes: DType::ALL.into_iter().filter(is_native).collect(),
+        native_dtypes: DType::ALL.into_iter().filter(|&dtype| card.computes_in(dtype)).collect(),
         limits: DeviceLimits { max_buffer_bytes: card.total_memory as u64, ..Default::default() },
     }
 }
@@ -227,7 +222,7 @@ fn within(memory: &Memory, bytes: Range<usize>) -> Result<()> {
 
 impl DynBackendDevice for CudaBackend {
     fn describe(&self) -> DeviceDescription {
-        describe(&self.device)
+        describe(self.device.card())
     }
 
     fn allocate(&self, dtype: DType, count: usize) -> Result<Buffer> {

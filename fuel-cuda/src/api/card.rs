@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use cudarc::driver::sys::{self as cuda, CUdevice, CUdevice_attribute::*};
-use fuel_core::{Error, Result};
+use fuel_core::{DType, Error, Result};
 
 use super::libraries;
 
@@ -35,6 +35,15 @@ pub struct Card {
 }
 
 impl Card {
+    /// Whether it has arithmetic of its own for `dtype`.
+    pub(crate) fn computes_in(&self, dtype: DType) -> bool {
+        match dtype {
+            DType::F16 => self.compute_capability >= (5, 3),
+            DType::BF16 => self.compute_capability >= (8, 0),
+            _ => true,
+        }
+    }
+
     /// How many cards the driver has.
     pub(crate) fn count() -> Result<usize> {
         libraries::driver()?;

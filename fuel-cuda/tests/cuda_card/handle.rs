@@ -20,6 +20,7 @@ fn each_card_is_detected_and_agrees_with_its_handle() -> Result<()> {
         assert_eq!((card.id, &card.name), (id, &described.name));
         assert_eq!(described.memory_bytes, Some(card.total_memory as u64));
         assert_eq!(device.supports_bf16(), card.compute_capability >= (8, 0));
+        assert_eq!(card.supports_bf16(), device.supports_bf16());
         assert!(card.has_tensor_cores() && card.supports_fp16());
         assert!((1..=card.total_memory).contains(&card.get_free_memory()?));
         assert!(card.properties_string().contains(&card.name));

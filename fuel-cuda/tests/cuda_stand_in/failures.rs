@@ -139,6 +139,8 @@ fn the_last_handle_or_tensor_releases_the_card() -> Result<()> {
         drop(card);
         let tensor = noise(1, &[1 << 18], &open(1, &CudaOptions::default())?.1)?;
         assert_eq!(twin.get_free_memory()?, twin.total_memory - (1 << 20));
+        let memory = format!("{} MiB free", (twin.total_memory >> 20) - 1);
+        assert!(twin.properties_string().contains(&memory), "{}", twin.properties_string());
         drop(twin);
         assert!(live_objects() > 0);
         tensor.sum_all()?.eval()
