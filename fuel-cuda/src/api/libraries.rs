@@ -15,6 +15,8 @@ use libloading::Library;
 /// The major versions of CUDA that Fuel works with, newest first.
 const MAJORS: [i32; 2] = [13, 12];
 
+const LOADERS_PATH: &str = if cfg!(windows) { "PATH" } else { "LD_LIBRARY_PATH or ld.so.conf" };
+
 /// Starts the driver, and gives the major version of CUDA that it supports.
 pub fn driver() -> Result<i32> {
     static DRIVER: OnceLock<Result<i32, String>> = OnceLock::new();
@@ -47,12 +49,7 @@ pub fn nvrtc() -> Result<(i32, i32)> {
 }
 
 fn start_nvrtc() -> Result<(i32, i32), String> {
-    let newest = newest_major();
-    let wheel = if newest == 12 { "nvidia-cuda-nvrtc-cu12" } else { "nvidia-cuda-nvrtc" };
-    let advice = format!(
-        "install the CUDA {newest} toolkit and set CUDA_HOME, or run `pip install {wheel}` in an \
-         active Python environment"
-    );
+    let advice = how_to_get_nvrtc();
     if !find("nvrtc", nvrtc::is_culib_present) {
         return Err(format!("NVRTC, which compiles CUDA kernels, was not found: {advice}"));
     }
@@ -62,9 +59,26 @@ fn start_nvrtc() -> Result<(i32, i32), String> {
         .map_err(|failure| failure.to_string())?;
     // A driver loads no cubin from a later major version.
     if !(12..=driver().unwrap_or(major)).contains(&major) {
-        return Err(format!("NVRTC {major}.{minor} does not suit the NVIDIA driver: {advice}"));
+        // Only the loader can have found it, and cudarc will take no other while it does.
+        return Err(format!(
+            "NVRTC {major}.{minor} does not suit the NVIDIA driver, and hides any other: take it \
+             off the loader's path ({LOADERS_PATH}), and then if need be {advice}"
+        ));
     }
     Ok((major, minor))
+}
+
+fn how_to_get_nvrtc() -> String {
+    let (first, major, wheel) = match newest_major() {
+        // cudarc, built for CUDA 13, does not know the name of NVRTC 12's DLL.
+        12 if cfg!(windows) => ("update the NVIDIA driver to 580 or later, and ", 13, ""),
+        12 => ("", 12, "-cu12"),
+        major => ("", major, ""),
+    };
+    format!(
+        "{first}install the CUDA {major} toolkit and set CUDA_HOME, or run `pip install \
+         nvidia-cuda-nvrtc{wheel}` in an active Python environment"
+    )
 }
 
 /// Whether cuBLASLt is there.
@@ -118,13 +132,21 @@ fn folders() -> Vec<PathBuf> {
     };
     let mut environments = named(&["VIRTUAL_ENV", "CONDA_PREFIX"]);
     environments.extend(python_on_path());
+    if cfg!(unix) {
+        // Where pip installs outside an environment: for one user, and for all.
+        environments.extend(named(&["HOME"]).iter().map(|home| home.join(".local")));
+        environments.push("/usr/local".into());
+    }
 
     let mut roots = named(&["CUDA_HOME", "CUDA_PATH"]);
     for environment in environments {
-        let mut pythons = entries(&environment.join("lib"), "python3");
+        let mut pythons =
+            ["lib", "lib64"].map(|lib| entries(&environment.join(lib), "python3")).concat();
         pythons.push(environment.join("Lib"));
         for python in pythons {
-            roots.extend(entries(&python.join("site-packages/nvidia"), ""));
+            for wheels in ["site-packages/nvidia", "dist-packages/nvidia"] {
+                roots.extend(entries(&python.join(wheels), ""));
+            }
         }
         roots.push(environment);
     }

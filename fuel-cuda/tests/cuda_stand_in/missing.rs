@@ -1,6 +1,6 @@
 //! A program built with `panic = "abort"`, on machines that lack some of NVIDIA's libraries.
 //!
-//! It assumes that the only ones that the loader finds by itself are the stand-in's.
+//! It assumes that the only ones in the system's folders are the stand-in's.
 
 use std::{
     env, fs,
@@ -77,6 +77,7 @@ fn a_driver_that_is_too_old_or_has_no_cards_is_passed_over() {
     for (variable, reason) in [
         (("STAND_IN_DRIVER_VERSION", "11080"), "the NVIDIA driver is for CUDA 11"),
         (("STAND_IN_DRIVER_VERSION", "12040"), "`pip install nvidia-cuda-nvrtc-cu12`"),
+        (("STAND_IN_DRIVER_VERSION", "12040"), "take it off the loader's path"),
         (("CUDA_VISIBLE_DEVICES", ""), "CUDA_ERROR_NO_DEVICE"),
     ] {
         check(&["driver", "nvrtc"], &[variable], &["best: cpu", reason]);
@@ -89,6 +90,9 @@ fn nvrtc_is_found_in_a_toolkit_or_a_python_environment_and_is_enough() {
     for (variable, inside) in [
         ("CUDA_HOME", "lib64"),
         ("VIRTUAL_ENV", "lib/python3.12/site-packages/nvidia/cu13/lib"),
+        ("VIRTUAL_ENV", "lib64/python3.12/site-packages/nvidia/cu13/lib"),
+        ("VIRTUAL_ENV", "lib/python3.12/dist-packages/nvidia/cu13/lib"),
+        ("HOME", ".local/lib/python3.12/site-packages/nvidia/cu13/lib"),
         ("CONDA_PREFIX", "lib"),
     ] {
         let root = TempDir::new().unwrap();
