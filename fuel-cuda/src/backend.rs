@@ -1,6 +1,7 @@
 //! The backend: from Fuel's calls to commands.
 
 use std::{
+    iter,
     ops::Range,
     sync::{Arc, Mutex, atomic::Ordering::Relaxed},
 };
@@ -126,8 +127,14 @@ impl CudaBackend {
     /// Compiles `sources` together, on all cores, so that later launches need not wait for them.
     pub fn precompile(&self, sources: impl IntoIterator<Item = Source>) -> Result<Precompiled> {
         let compiler = &self.queue.compiler;
-        let entries: Vec<_> =
-            sources.into_iter().map(|source| compiler.entry(source.text)).collect();
+        let mut entries = Vec::new();
+        for Source { text, is_trusted, .. } in sources {
+            let entry = compiler.entry(text);
+            if !is_trusted {
+                compiler.load(iter::once(&*entry))?;
+            }
+            entries.push(entry);
+        }
         compiler.load(entries.iter().map(Arc::as_ref))?;
         Ok(Precompiled { _entries: entries })
     }
@@ -188,10 +195,15 @@ impl CudaBackend {
                 pointers: pointers.collect(),
                 words: dispatch.words,
             };
-            let mut programs = lock(&prepared.programs);
-            let entry = (programs.entry(dispatch.variant))
-                .or_insert_with_key(|variant| self.queue.compiler.entry(dialect::source(variant)));
-            commands.push(Command::Kernel(entry.clone(), arguments));
+            let (compiler, is_trusted) = (&self.queue.compiler, dispatch.variant.is_trusted());
+            let entry = (lock(&prepared.programs).entry(dispatch.variant))
+                .or_insert_with_key(|variant| compiler.entry(dialect::source(variant)))
+                .clone();
+            if !is_trusted {
+                // Alone and now, so that its macros reach no other kernel and its errors name its op.
+                compiler.load(iter::once(&*entry))?;
+            }
+            commands.push(Command::Kernel(entry, arguments));
         }
         self.queue.push(commands, used)?;
         Ok(flag.map_or(Started::Known(None), |flag| {

@@ -44,6 +44,8 @@ pub struct Source {
     pub algorithm: &'static str,
     /// Its CUDA C.
     pub text: String,
+    /// False if it holds a user's code, which must not share a program with other kernels.
+    pub is_trusted: bool,
 }
 
 /// Lists the programs that launches would take on a card, if cuBLASLt took none of them. It needs
@@ -64,6 +66,12 @@ impl Sources {
         let variants =
             plan(kernel, launch, self.target)?.dispatches.into_iter().map(|it| it.variant);
         let new = variants.filter(|variant| self.seen.insert((kernel.clone(), variant.clone())));
-        Ok(new.map(|it| Source { algorithm: it.name(), text: dialect::source(&it) }).collect())
+        Ok(new
+            .map(|it| Source {
+                algorithm: it.name(),
+                text: dialect::source(&it),
+                is_trusted: it.is_trusted(),
+            })
+            .collect())
     }
 }

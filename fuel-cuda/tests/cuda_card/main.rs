@@ -17,3 +17,4 @@ mod suite;
 #[path = "../common/tensors.rs"]
 mod tensors;
 mod transfers;
+mod user_ops;
