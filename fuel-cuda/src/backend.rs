@@ -302,7 +302,7 @@ impl DynBackendDevice for CudaBackend {
     }
 
     fn submit(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
-        self.queue.gather(work)
+        self.queue.submit(work)
     }
 
     fn precision(&self) -> Precision {

@@ -4,6 +4,7 @@
 
 use std::{cell::RefCell, mem, ops::Deref, sync::Arc};
 
+use fuel_core::Error;
 use rustc_hash::FxHashMap;
 
 use super::Command;
@@ -19,6 +20,8 @@ pub(super) struct Batch {
     pub commands: Vec<Command>,
     /// Set if a command has a fault flag.
     pub completion: Option<Arc<Completion>>,
+    /// Why earlier commands were not issued, if only a nested call has heard of it.
+    pub lost: Option<Error>,
     /// What the commands use, by address. Back in the pool, another thread could write it first.
     held: FxHashMap<u64, Arc<Block>>,
     /// Held blocks that nothing else refers to. Later commands of this batch may reuse them.
@@ -47,7 +50,11 @@ impl Batch {
 
     /// Takes what this thread has gathered, and leaves its batch open and empty.
     pub fn take(pool: &Arc<MemoryPool>) -> Option<Self> {
-        Self::with(pool, mem::take)
+        Self::with(pool, |open| {
+            let mut taken = mem::take(open);
+            open.lost = taken.lost.take();
+            taken
+        })
     }
 
     pub fn hold(&mut self, memory: &Memory) {

@@ -48,7 +48,20 @@ impl Queue {
         let Some(_opened) = Batch::open(&self.pool) else { return work() };
         let outcome = work();
         let issued = self.flush();
-        outcome.and_then(|value| issued.map(|()| value))
+        let lost = Batch::with(&self.pool, |batch| batch.lost.take()).flatten();
+        outcome.and_then(|value| lost.map_or(issued, Err).map(|()| value))
+    }
+
+    /// Like [`gather`](Self::gather), but also issues them inside another call, since the caller
+    /// goes on to publish their results to all threads.
+    pub fn submit(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        // What is gathered already is the outer call's, which must not succeed if that fails.
+        if let Err(error) = self.flush() {
+            let told = Error::Device(error.to_string());
+            Batch::with(&self.pool, |batch| batch.lost = Some(error));
+            return Err(told);
+        }
+        self.gather(|| work().and(self.flush()))
     }
 
     /// Adds the commands of one launch, and the memory that they use, to the open batch.

@@ -6,6 +6,7 @@
 
 #[allow(dead_code, reason = "`missing` builds it as a program, and this has it linted")]
 mod aborting;
+mod batches;
 mod controls;
 mod failures;
 mod missing;
