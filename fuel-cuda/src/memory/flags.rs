@@ -21,25 +21,46 @@ const FLAGS_PER_PAGE: usize = 256;
 
 /// The end of a batch of kernels, known once the batch has been issued.
 #[derive(Default)]
-pub(crate) struct Completion(OnceLock<Option<Event>>);
+pub(crate) struct Completion(OnceLock<End>);
+
+enum End {
+    At(Event),
+    Passed,
+    Abandoned,
+}
 
 impl Completion {
     /// Places it after all that `stream` has been given.
     pub fn place(&self, stream: &CudaStream) -> Result<()> {
-        let event = stream.mark().ok();
-        let outcome = if event.is_some() { Ok(()) } else { stream.synchronize() };
-        let _ = self.0.set(event);
+        let (end, outcome) = match stream.mark() {
+            Ok(event) => (End::At(event), Ok(())),
+            Err(_) => (End::Passed, stream.synchronize()),
+        };
+        let _ = self.0.set(end);
         outcome
     }
 
+    /// Says that its kernels will never run. Flags are reused in order, so one that never settled
+    /// would hold up all later ones.
+    pub fn abandon(&self) {
+        let _ = self.0.set(End::Abandoned);
+    }
+
     fn is_settled(&self) -> bool {
-        self.0.get().is_some_and(|event| event.as_ref().is_none_or(Event::is_settled))
+        match self.0.get() {
+            Some(End::At(event)) => event.is_settled(),
+            end => end.is_some(),
+        }
     }
 
     fn wait(&self) -> Result<()> {
-        let early =
-            || Error::Device("a fault was asked for before its kernel was submitted".into());
-        self.0.get().ok_or_else(early)?.as_ref().map_or(Ok(()), Event::wait)
+        match self.0.get() {
+            Some(End::At(event)) => event.wait(),
+            Some(End::Passed) => Ok(()),
+            Some(End::Abandoned) | None => {
+                Err(Error::Device("a fault was asked for, but its kernel was not submitted".into()))
+            }
+        }
     }
 }
 

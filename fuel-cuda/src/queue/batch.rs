@@ -69,6 +69,15 @@ impl Batch {
     }
 }
 
+impl Drop for Batch {
+    fn drop(&mut self) {
+        // It is still here only if a panic kept the batch from being issued.
+        if let Some(completion) = &self.completion {
+            completion.abandon();
+        }
+    }
+}
+
 /// Closes the batch that was opened last, also when its work panics.
 pub(super) struct Opened;
 

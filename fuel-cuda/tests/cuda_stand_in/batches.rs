@@ -1,5 +1,7 @@
 //! Submissions that nest, or that do not reach their end.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use fuel_core::{
     DType, Result, View,
     backend::{DynBackendDevice, Started},
@@ -55,5 +57,24 @@ fn a_submission_fails_if_its_launch_fails_in_a_nested_one() -> Result<()> {
         });
         assert!(outer.unwrap_err().to_string().contains("cuLaunchKernel"));
         backend.submit(&mut || divide().map(drop))
+    })
+}
+
+#[test]
+#[ignore = "needs the stand-in CUDA driver"]
+fn flags_are_still_reused_after_a_panic() -> Result<()> {
+    without_leaks(|| {
+        let (backend, _) = open(0, &CudaOptions::default())?;
+        let divide = division(&backend)?;
+        let panicking = || backend.submit(&mut || divide().map(|_| panic!("on purpose")));
+        assert!(catch_unwind(AssertUnwindSafe(panicking)).is_err());
+        let pages = calls(c"cuMemHostAlloc");
+        // More than a page of flags.
+        for _ in 0..300 {
+            divide()?;
+            backend.synchronize()?;
+        }
+        assert_eq!(calls(c"cuMemHostAlloc"), pages);
+        Ok(())
     })
 }
