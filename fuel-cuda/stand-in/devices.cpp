@@ -33,7 +33,7 @@ static thread_local Context* stack[16];
 static thread_local int depth = 0;
 
 static std::string failing_function;
-static long failing_call;
+static long failing_call, failing_calls;
 static int failing_status;
 
 void misuse(const char* what) {
@@ -53,7 +53,8 @@ bool is_alive(const Object* object) { return objects.count(object); }
 int enter(const char* function) {
     auto known = calls.find(function);
     long count = ++(known == calls.end() ? calls[function] : known->second);
-    if (count == failing_call && function == failing_function) return failing_status;
+    bool is_due = failing_call <= count && count < failing_call + failing_calls;
+    if (is_due && function == failing_function) return failing_status;
     return is_initialised ? SUCCESS : NOT_INITIALIZED;
 }
 
@@ -72,7 +73,14 @@ void standInFail(const char* function, long successes, int status) {
     std::lock_guard lock(everything);
     failing_function = function;
     failing_call = calls[function] + successes + 1;
+    failing_calls = 1;
     failing_status = status;
+}
+
+// Makes the planned failure happen `count` times in a row.
+void standInRepeatFailure(long count) {
+    std::lock_guard lock(everything);
+    failing_calls = count;
 }
 
 // Breaks a card as a crashed kernel does, until its context is released.

@@ -49,9 +49,14 @@ impl Failure {
         matches!(self, Self::Driver(_, own) if own == status)
     }
 
+    fn is_out_of_memory(self) -> bool {
+        self.is(CUresult::CUDA_ERROR_OUT_OF_MEMORY)
+            || matches!(self, Self::Blas(_, cublasStatus_t::CUBLAS_STATUS_ALLOC_FAILED))
+    }
+
     /// The error for a failure to allocate `bytes`.
     fn allocating(self, bytes: usize) -> Error {
-        match self.is(CUresult::CUDA_ERROR_OUT_OF_MEMORY) {
+        match self.is_out_of_memory() {
             true => Error::OutOfMemory { bytes },
             false => self.into(),
         }
@@ -74,8 +79,16 @@ impl fmt::Display for Failure {
 
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
-        Self::Device(failure.to_string())
+        match failure.is_out_of_memory() {
+            // The libraries do not say how much they wanted for themselves.
+            true => Self::OutOfMemory { bytes: 0 }.context(format!("{failure} (size unknown)")),
+            false => Self::Device(failure.to_string()),
+        }
     }
+}
+
+pub(crate) fn is_out_of_memory(error: &Error) -> bool {
+    matches!(error.root_cause(), Error::OutOfMemory { .. })
 }
 
 trait Status {

@@ -22,7 +22,8 @@ pub struct Module {
 
 impl Module {
     /// `cubin` must be whole, as NVRTC gave it: the driver takes its length from its header.
-    pub fn load(stream: &Arc<CudaStream>, cubin: Vec<u8>) -> Result<Arc<Self>> {
+    pub fn load(stream: &Arc<CudaStream>, cubin: &[u8]) -> Result<Arc<Self>> {
+        let cubin = cubin.to_vec();
         let (mut handle, image) = (Handle::null(), cubin.as_ptr().cast());
         // SAFETY: the pointers are valid, and the image is whole.
         let load = || unsafe { call!(cuda::cuModuleLoadData(&mut handle.0, image)) };

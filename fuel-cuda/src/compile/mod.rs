@@ -23,6 +23,7 @@ use crate::{
         module::{Function, Module},
     },
     lock,
+    memory::MemoryPool,
 };
 use disk::DiskCache;
 pub use toolchain::Toolchain;
@@ -43,8 +44,10 @@ impl Entry {
         self.function.get().ok_or_else(|| Error::Device("a kernel was not compiled".into()))
     }
 
-    fn find_in(&self, module: &Arc<Module>) -> Result<()> {
-        let _ = self.function.set(module.function(&Toolchain::kernel_name(self.key))?);
+    fn find_in(&self, module: &Arc<Module>, pool: &MemoryPool) -> Result<()> {
+        // A driver that loads lazily takes the kernel's memory only now.
+        let name = Toolchain::kernel_name(self.key);
+        let _ = self.function.set(pool.making_room(|| module.function(&name))?);
         Ok(())
     }
 }
@@ -70,6 +73,7 @@ impl<T> Known<T> {
 /// Compiles and loads kernels for one card. Two threads that need the same one both compile it.
 pub(crate) struct Compiler {
     stream: Arc<CudaStream>,
+    pool: Arc<MemoryPool>,
     toolchain: Toolchain,
     disk: Option<DiskCache>,
     entries: Known<Entry>,
@@ -80,9 +84,14 @@ pub(crate) struct Compiler {
 }
 
 impl Compiler {
-    pub fn new(stream: &Arc<CudaStream>, cache: Option<PathBuf>) -> Result<Self> {
+    pub fn new(
+        stream: &Arc<CudaStream>,
+        pool: &Arc<MemoryPool>,
+        cache: Option<PathBuf>,
+    ) -> Result<Self> {
         Ok(Self {
             stream: stream.clone(),
+            pool: pool.clone(),
             toolchain: Toolchain::new(stream.context.card.compute_capability)?,
             disk: cache.map(DiskCache::new),
             entries: Known(Mutex::default()),
@@ -135,9 +144,9 @@ impl Compiler {
         let stored = self.disk.as_ref()?.find(same[0].key)?;
         let module = match self.modules.get(stored.checksum) {
             Some(module) => module,
-            None => self.load_module(stored.cubin()?).ok()?,
+            None => self.load_module(&stored.cubin()?).ok()?,
         };
-        same.iter().try_for_each(|entry| entry.find_in(&module)).ok()?;
+        same.iter().try_for_each(|entry| entry.find_in(&module, &self.pool)).ok()?;
         self.read_from_disk.fetch_add(1, Relaxed);
         Some(())
     }
@@ -151,11 +160,12 @@ impl Compiler {
         if let Some(disk) = &self.disk {
             disk.store(distinct().map(|entry| entry.key), &cubin);
         }
-        let module = self.load_module(cubin)?;
-        kernels.iter().flatten().try_for_each(|entry| entry.find_in(&module))
+        let module = self.load_module(&cubin)?;
+        kernels.iter().flatten().try_for_each(|entry| entry.find_in(&module, &self.pool))
     }
 
-    fn load_module(&self, cubin: Vec<u8>) -> Result<Arc<Module>> {
-        Ok(self.modules.insert(disk::checksum(&cubin), Module::load(&self.stream, cubin)?))
+    fn load_module(&self, cubin: &[u8]) -> Result<Arc<Module>> {
+        let module = self.pool.making_room(|| Module::load(&self.stream, cubin))?;
+        Ok(self.modules.insert(disk::checksum(cubin), module))
     }
 }

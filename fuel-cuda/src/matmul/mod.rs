@@ -9,7 +9,7 @@ use std::sync::{
 };
 
 use fuel_core::{
-    DType, Error, Result, View,
+    DType, Result, View,
     kernel::{Launch, MatmulDims, Operand},
 };
 use rustc_hash::FxHashMap;
@@ -18,6 +18,7 @@ use crate::{
     api::{
         blas::{Addresses, Library, Plan, Problem},
         context::CudaStream,
+        is_out_of_memory,
     },
     lock,
     queue::{Command, Memory, Queue},
@@ -102,7 +103,7 @@ impl Blas {
                 })
             };
             let problem = stacked.and_then(problem).or_else(|| problem((dims, right)));
-            let Some(product) = problem.and_then(|it| self.product(library, it)) else {
+            let Some(product) = problem.and_then(|it| self.product(queue, library, it)) else {
                 return Ok(false);
             };
             let (a, b, bias) = (right.address(), left.address(), bias.map(Placed::address));
@@ -124,9 +125,9 @@ impl Blas {
 
     fn library(&self, queue: &Queue) -> Option<&Arc<Library>> {
         if self.library.get().is_none() {
-            let opened = match Library::open(&queue.stream) {
+            let opened = match queue.pool.making_room(|| Library::open(&queue.stream)) {
                 // There may be room for its workspace next time.
-                Err(Error::OutOfMemory { .. }) => return None,
+                Err(error) if is_out_of_memory(&error) => return None,
                 other => other.inspect_err(|error| tracing::warn!(%error, "cannot open cuBLASLt")),
             };
             let _ = self.library.set(opened.ok().flatten().map(Arc::new));
@@ -134,12 +135,21 @@ impl Blas {
         self.library.get()?.as_ref()
     }
 
-    fn product(&self, library: &Arc<Library>, problem: Problem) -> Option<Arc<Product>> {
+    fn product(
+        &self,
+        queue: &Queue,
+        library: &Arc<Library>,
+        problem: Problem,
+    ) -> Option<Arc<Product>> {
         if let Some(known) = lock(&self.products).get(&problem) {
             return known.clone();
         }
         let serial = self.plans.fetch_add(1, Relaxed);
-        let plan = library.plan(problem);
+        let plan = queue.pool.making_room(|| library.plan(problem));
+        if plan.as_ref().is_err_and(is_out_of_memory) {
+            // Not remembered, as there may be room next time.
+            return None;
+        }
         let plan = plan.inspect_err(|error| tracing::debug!(%error, ?problem, "cuBLASLt declines"));
         let product =
             plan.ok().map(|plan| Product { serial, library: library.clone(), plan: plan.into() });

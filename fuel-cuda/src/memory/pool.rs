@@ -10,7 +10,7 @@ use std::{
 use fuel_core::{Error, Result};
 
 use crate::{
-    api::{context::CudaStream, memory::DeviceMemory},
+    api::{context::CudaStream, is_out_of_memory, memory::DeviceMemory},
     lock,
 };
 
@@ -68,6 +68,18 @@ impl MemoryPool {
         drop(state);
         drop(idle);
         bytes
+    }
+
+    /// Makes a call that takes memory from the driver and not from the pool. If there is none, it
+    /// trims the pool and calls once more.
+    pub(crate) fn making_room<T>(&self, mut call: impl FnMut() -> Result<T>) -> Result<T> {
+        match call() {
+            Err(error) if is_out_of_memory(&error) => {
+                self.trim();
+                call()
+            }
+            other => other,
+        }
     }
 
     /// The sizes of the used blocks that may serve a request for `bytes`.

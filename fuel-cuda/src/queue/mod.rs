@@ -38,8 +38,8 @@ impl Queue {
         pool: Arc<MemoryPool>,
         options: &CudaOptions,
     ) -> Result<Self> {
-        let compiler = Compiler::new(&stream, options.cache_folder.clone())?;
-        let replayer = Mutex::new(Replayer::new(&stream, options.graphs)?);
+        let compiler = Compiler::new(&stream, &pool, options.cache_folder.clone())?;
+        let replayer = Mutex::new(Replayer::new(&stream, &pool, options.graphs)?);
         Ok(Self { stream, pool, compiler, replayer })
     }
 

@@ -10,9 +10,12 @@ use fuel_core::Result;
 use rustc_hash::FxHashMap;
 
 use super::Command;
-use crate::api::{
-    context::CudaStream,
-    graph::{Executable, Graph},
+use crate::{
+    api::{
+        context::CudaStream,
+        graph::{Executable, Graph},
+    },
+    memory::MemoryPool,
 };
 
 /// Fewer commands go out as fast one by one.
@@ -27,6 +30,7 @@ type Signature = Vec<u128>;
 
 pub(super) struct Replayer {
     stream: Arc<CudaStream>,
+    pool: Arc<MemoryPool>,
     /// Where products are captured. `None` turns replay off.
     capture: Option<CudaStream>,
     /// How often each batch with no graph has run, or `None` if the driver refused its graph.
@@ -44,10 +48,15 @@ struct Replay {
 }
 
 impl Replayer {
-    pub fn new(stream: &Arc<CudaStream>, uses_graphs: bool) -> Result<Self> {
+    pub fn new(
+        stream: &Arc<CudaStream>,
+        pool: &Arc<MemoryPool>,
+        uses_graphs: bool,
+    ) -> Result<Self> {
         let capture = uses_graphs.then(|| CudaStream::new(&stream.context)).transpose()?;
         let (runs, graphs) = Default::default();
-        Ok(Self { stream: stream.clone(), capture, runs, graphs, replays: 0, updates: 0 })
+        let (stream, pool) = (stream.clone(), pool.clone());
+        Ok(Self { stream, pool, capture, runs, graphs, replays: 0, updates: 0 })
     }
 
     pub fn issue(&mut self, commands: Vec<Command>) -> Result<()> {
@@ -65,7 +74,7 @@ impl Replayer {
                 }
             }
         }
-        commands.iter().try_for_each(|command| command.issue(&stream))
+        commands.iter().try_for_each(|command| self.pool.making_room(|| command.issue(&stream)))
     }
 
     /// A graph that does `commands`, if they deserve one.
@@ -118,7 +127,7 @@ impl Replayer {
         mut executable: Executable,
         commands: Vec<Command>,
     ) -> Result<()> {
-        executable.launch(&self.stream)?;
+        self.pool.making_room(|| executable.launch(&self.stream))?;
         self.replays += 1;
         if self.graphs.len() >= MOST_GRAPHS {
             let oldest = self.graphs.values().map(|replay| replay.last_used).min();

@@ -15,6 +15,7 @@ use libloading::Library;
 pub const OUT_OF_MEMORY: c_int = 2;
 pub const ILLEGAL_ADDRESS: c_int = 700;
 pub const LAUNCH_OUT_OF_RESOURCES: c_int = 701;
+pub const CUBLAS_ALLOC_FAILED: c_int = 3;
 pub const CUBLAS_EXECUTION_FAILED: c_int = 13;
 
 /// The folder that holds one of the stand-in's libraries.
@@ -47,6 +48,12 @@ pub fn calls(function: &CStr) -> c_long {
 /// Makes `function` return `status`, once, after `successes` more calls.
 pub fn fail(function: &CStr, successes: c_long, status: c_int) {
     control!(standInFail(function.as_ptr() => *const c_char, successes => c_long, status => c_int))
+}
+
+/// Makes the next `count` calls to `function` return `status`.
+pub fn fail_next(function: &CStr, count: c_long, status: c_int) {
+    fail(function, 0, status);
+    control!(standInRepeatFailure(count => c_long))
 }
 
 /// Breaks a card as a crashed kernel does, until its context is released.

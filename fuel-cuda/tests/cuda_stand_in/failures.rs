@@ -1,8 +1,11 @@
 //! Whatever fails, the caller gets an error or the right result, and nothing leaks.
 
-use std::ffi::{CStr, c_int};
+use std::{
+    ffi::{CStr, c_int},
+    sync::Arc,
+};
 
-use fuel_cuda::CudaOptions;
+use fuel_cuda::{CudaBackend, CudaOptions};
 use fuel_tensor::{CudaDevice, Device, Error, Result, Tensor};
 
 use crate::{
@@ -49,7 +52,7 @@ fn errors_from(function: &CStr, status: c_int) -> Result<Vec<Error>> {
 #[test]
 #[ignore = "needs the stand-in CUDA driver"]
 fn any_allocation_may_fail() -> Result<()> {
-    // The pool trims itself and asks again, and a product does without cuBLASLt's workspace.
+    // The pool trims itself and asks again.
     assert!(errors_from(c"cuMemAlloc_v2", OUT_OF_MEMORY)?.is_empty());
     let errors = errors_from(c"cuMemHostAlloc", OUT_OF_MEMORY)?;
     assert!(!errors.is_empty());
@@ -163,6 +166,67 @@ fn evaluating_does_not_wait_for_the_card() -> Result<()> {
         assert_eq!(waits(), before);
         device.synchronize()?;
         assert_ne!(waits(), before);
+        Ok(())
+    })
+}
+
+/// Opens a card whose pool has one idle block of a mebibyte, which no small tensor takes.
+fn with_an_idle_block() -> Result<(Arc<CudaBackend>, Device)> {
+    let (backend, device) = open(0, &CudaOptions { cache_folder: None, ..with_cublaslt() })?;
+    drop(noise(1, &[1 << 18], &device)?);
+    assert_eq!(backend.device().memory_pool.stats().idle_bytes, 1 << 20);
+    Ok((backend, device))
+}
+
+/// A pending product and a map after it, whose elements are all -2.
+fn product(device: &Device) -> Result<Tensor> {
+    let ones = Tensor::new(&[[1f32; 2]; 2], device)?;
+    ones.matmul(&ones)?.neg()
+}
+
+#[test]
+#[ignore = "needs the stand-in CUDA driver"]
+fn a_call_that_runs_out_of_memory_trims_the_pool_and_is_made_once_more() -> Result<()> {
+    for (function, status, has_fallback) in [
+        (c"cuModuleLoadData", OUT_OF_MEMORY, false),
+        (c"cuModuleGetFunction", OUT_OF_MEMORY, false),
+        (c"cuLaunchKernel", OUT_OF_MEMORY, false),
+        (c"cublasLtMatmul", CUBLAS_ALLOC_FAILED, false),
+        (c"cublasLtCreate", CUBLAS_ALLOC_FAILED, true),
+        (c"cublasLtMatmulAlgoGetHeuristic", CUBLAS_ALLOC_FAILED, true),
+    ] {
+        for failures in [1, 2] {
+            without_leaks(|| {
+                let (backend, device) = with_an_idle_block()?;
+                let result = product(&device)?;
+                fail_next(function, failures, status);
+                let outcome = result.eval();
+                assert_eq!(outcome.is_ok(), failures == 1 || has_fallback, "{function:?}");
+                if let Err(error) = outcome {
+                    assert!(matches!(error.root_cause(), Error::OutOfMemory { .. }), "{error}");
+                }
+                assert!(backend.device().memory_pool.stats().idle_bytes < 1 << 20, "{function:?}");
+                assert_eq!(result.to_vec2::<f32>()?, [[-2.; 2]; 2]);
+                // A want of memory does not rule cuBLASLt out for good.
+                let before = backend.stats().cublaslt_calls;
+                product(&device)?.eval()?;
+                assert_eq!(backend.stats().cublaslt_calls, before + 1, "{function:?}");
+                Ok(())
+            })?;
+        }
+    }
+    assert!(errors_from(c"cuGraphLaunch", OUT_OF_MEMORY)?.is_empty());
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the stand-in CUDA driver"]
+fn idle_blocks_make_way_for_cublaslts_workspace() -> Result<()> {
+    without_leaks(|| {
+        let (backend, device) = with_an_idle_block()?;
+        limit_memory(33 << 20);
+        assert_eq!(product(&device)?.to_vec2::<f32>()?, [[-2.; 2]; 2]);
+        assert_eq!(backend.stats().cublaslt_calls, 1);
         Ok(())
     })
 }
