@@ -5,11 +5,11 @@ mod split;
 
 use std::sync::{
     Arc, Mutex, OnceLock,
-    atomic::{AtomicU64, Ordering::Relaxed},
+    atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
 };
 
 use fuel_core::{
-    DType, Result, View,
+    DType, Error, Result, View,
     kernel::{Launch, MatmulDims, Operand},
 };
 use rustc_hash::FxHashMap;
@@ -34,11 +34,17 @@ pub(crate) struct Product {
     pub serial: u64,
     library: Arc<Library>,
     plan: Mutex<Plan>,
+    is_bad: AtomicBool,
 }
 
 impl Product {
     pub fn issue(&self, addresses: &Addresses, stream: &CudaStream) -> Result<()> {
         self.library.multiply(&mut lock(&self.plan), addresses, stream)
+    }
+
+    /// Leaves its problem to the generated kernel from now on, unless `error` may pass.
+    pub fn failed_with(&self, error: &Error) {
+        self.is_bad.fetch_or(!is_out_of_memory(error), Relaxed);
     }
 }
 
@@ -142,7 +148,7 @@ impl Blas {
         problem: Problem,
     ) -> Option<Arc<Product>> {
         if let Some(known) = lock(&self.products).get(&problem) {
-            return known.clone();
+            return known.clone().filter(|product| !product.is_bad.load(Relaxed));
         }
         let serial = self.plans.fetch_add(1, Relaxed);
         let plan = queue.pool.making_room(|| library.plan(problem));
@@ -151,8 +157,12 @@ impl Blas {
             return None;
         }
         let plan = plan.inspect_err(|error| tracing::debug!(%error, ?problem, "cuBLASLt declines"));
-        let product =
-            plan.ok().map(|plan| Product { serial, library: library.clone(), plan: plan.into() });
+        let product = plan.ok().map(|plan| Product {
+            serial,
+            library: library.clone(),
+            plan: plan.into(),
+            is_bad: false.into(),
+        });
         let mut products = lock(&self.products);
         if products.len() >= MOST_PLANS {
             products.clear();

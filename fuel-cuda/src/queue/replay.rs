@@ -74,7 +74,14 @@ impl Replayer {
                 }
             }
         }
-        commands.iter().try_for_each(|command| self.pool.making_room(|| command.issue(&stream)))
+        commands.iter().try_for_each(|command| {
+            let outcome = self.pool.making_room(|| command.issue(&stream));
+            // Only here: a product that cannot be captured may still run on its own.
+            if let (Err(error), Command::Product(product, _)) = (&outcome, command) {
+                product.failed_with(error);
+            }
+            outcome
+        })
     }
 
     /// A graph that does `commands`, if they deserve one.

@@ -230,3 +230,16 @@ fn idle_blocks_make_way_for_cublaslts_workspace() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+#[ignore = "needs the stand-in CUDA driver"]
+fn a_product_that_cublaslt_fails_goes_to_the_generated_kernel_next() -> Result<()> {
+    without_leaks(|| {
+        let (_, device) = open(0, &with_cublaslt())?;
+        let result = product(&device)?;
+        fail_next(c"cublasLtMatmul", 100, CUBLAS_EXECUTION_FAILED);
+        assert!(result.eval().unwrap_err().to_string().contains("cublasLtMatmul"));
+        assert_eq!(result.to_vec2::<f32>()?, [[-2.; 2]; 2]);
+        Ok(())
+    })
+}
