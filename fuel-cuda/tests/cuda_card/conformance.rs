@@ -40,6 +40,7 @@ fn matmuls_generated_and_on_cublaslt() {
     let backend = backend(0, Some(0));
     assert_conforms(&backend, |kernel| kernel.family == Family::Matmul);
     let stats = backend.stats();
+    println!("{stats:?}");
     assert!(stats.cublaslt_calls > 300, "is cuBLASLt installed? {stats:?}");
     assert!(stats.cublaslt_plans < stats.cublaslt_calls);
 }

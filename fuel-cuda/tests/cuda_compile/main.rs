@@ -14,7 +14,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use fuel_core::{backend::DynBackendDevice, conformance, kernel::Kernel};
 use fuel_cuda::Source;
-use fuel_tensor::{DType, Device};
+use fuel_tensor::{DType, Device, Result, Tensor, UserOp};
 
 use rehearsal::{Rehearsal, programs};
 use report::{Usage, compile};
@@ -74,4 +74,22 @@ fn the_kernels_that_models_spend_their_time_in_do_not_spill() {
         }
     }
     assert!(spills.is_empty(), "{spills:#?}");
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn a_users_op_compiles() -> Result<()> {
+    let op = UserOp::new("mirror").cuda(
+        "auto width = input0_size(1u); // A comment ends with its line.
+         return sqrtf(input0(i - i % width + width - 1u - i % width));",
+    );
+    for card in CARDS {
+        let rehearsal = Rehearsal::new(card, |_| true);
+        let x = Tensor::new(&[[1f32, 4.], [2., 5.]], &Device::custom(rehearsal.clone()))?;
+        op.apply(&[&x], x.shape(), DType::F16)?.eval()?;
+        let sources = rehearsal.take().into_iter().map(|(_, source)| source);
+        let users: Vec<_> = sources.filter(|source| !source.is_trusted).collect();
+        assert_eq!(compile(card, &users).len(), 1);
+    }
+    Ok(())
 }
