@@ -200,7 +200,7 @@ impl CudaBackend {
                 .or_insert_with_key(|variant| compiler.entry(dialect::source(variant)))
                 .clone();
             if !is_trusted {
-                // Alone and now, so that its macros reach no other kernel and its errors name its op.
+                // Alone and now: its macros must reach no other kernel, and its errors name its op.
                 compiler.load(iter::once(&*entry))?;
             }
             commands.push(Command::Kernel(entry, arguments));
