@@ -26,7 +26,7 @@ fn copies_of_more_stages_than_there_are_arrive_whole() -> Result<()> {
     let (_, device) = open(0, &CudaOptions::default())?;
     let large: Vec<u32> = (0..5_500_001).collect();
     let uploaded = Tensor::new(&large[..], &device)?;
-    let small = (0..200u32).map(|first| Tensor::new(&[first, first + 1], &device));
+    let small = (0..200u32).map(|first| Tensor::new([first, first + 1], &device));
     let small = small.collect::<Result<Vec<_>>>()?;
     assert!(uploaded.narrow(0, 3, large.len() - 3)?.to_vec1::<u32>()? == large[3..]);
     for (first, tensor) in (0u32..).zip(small) {

@@ -87,9 +87,9 @@ fn updating_a_graph_leaves_its_earlier_launches_alone() -> Result<()> {
 fn a_bad_index_in_a_replay_fails_that_step_alone() -> Result<()> {
     let (backend, device) = open(0, &CudaOptions::default())?;
     device.set_fusion(false);
-    let table = Tensor::new(&[1f32, 2., 3.], &device)?;
+    let table = Tensor::new([1f32, 2., 3.], &device)?;
     let step = |index: u32| {
-        let picked = table.index_select(&Tensor::new(&[0, index], &device)?, 0)?;
+        let picked = table.index_select(&Tensor::new([0, index], &device)?, 0)?;
         let result = (picked.sqr()?.neg()? + 1.)?.abs()?;
         result.eval().map(|()| result)
     };

@@ -52,7 +52,7 @@ fn views_arrive_as_they_read() -> Result<()> {
 #[ignore = "needs a CUDA card"]
 fn a_fault_follows_its_tensor_to_the_other_card() -> Result<()> {
     let [from, to] = two_devices()?;
-    let picked = noise(1, &[3], &from)?.index_select(&Tensor::new(&[3u32], &from)?, 0)?;
+    let picked = noise(1, &[3], &from)?.index_select(&Tensor::new([3u32], &from)?, 0)?;
     let error = picked.to_device(&to)?.sqr()?.to_vec1::<f32>().unwrap_err().to_string();
     assert!(error.starts_with("index_select: "), "{error}");
     Ok(())

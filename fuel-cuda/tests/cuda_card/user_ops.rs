@@ -8,7 +8,7 @@ use crate::tensors::{open, values};
 /// Evaluates `source` between two generated kernels, none of which is in a cache.
 fn between_maps(source: &str) -> Result<(Vec<f32>, CudaStats)> {
     let (backend, device) = open(0, &CudaOptions { cache_folder: None, ..CudaOptions::default() })?;
-    let squares = Tensor::new(&[1f32, 2.], &device)?.sqr()?;
+    let squares = Tensor::new([1f32, 2.], &device)?.sqr()?;
     let result = UserOp::new("mine").cuda(source).apply(&[&squares], 2, DType::F32)?.neg()?;
     Ok((values(&result)?, backend.stats()))
 }

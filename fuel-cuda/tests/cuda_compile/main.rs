@@ -85,7 +85,7 @@ fn a_users_op_compiles() -> Result<()> {
     );
     for card in CARDS {
         let rehearsal = Rehearsal::new(card, |_| true);
-        let x = Tensor::new(&[[1f32, 4.], [2., 5.]], &Device::custom(rehearsal.clone()))?;
+        let x = Tensor::new([[1f32, 4.], [2., 5.]], &Device::custom(rehearsal.clone()))?;
         op.apply(&[&x], x.shape(), DType::F16)?.eval()?;
         let sources = rehearsal.take().into_iter().map(|(_, source)| source);
         let users: Vec<_> = sources.filter(|source| !source.is_trusted).collect();

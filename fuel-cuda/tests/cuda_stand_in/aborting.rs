@@ -5,7 +5,7 @@ use fuel_tensor::{CudaDevice, Device, Result, Tensor};
 fn main() -> Result<()> {
     println!("aborts: {}", cfg!(panic = "abort"));
     let device = Device::best_available();
-    let ones = Tensor::new(&[1f32; 64 * 64], &device)?.reshape((64, 64))?;
+    let ones = Tensor::new([1f32; 64 * 64], &device)?.reshape((64, 64))?;
     let total = ones.matmul(&ones)?.sum_all()?.to_scalar::<f32>()?;
     println!("best: {} gives {total}", device.location());
     println!("if available: {}", Device::cuda_if_available(0).location());

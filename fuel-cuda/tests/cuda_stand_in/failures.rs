@@ -180,7 +180,7 @@ fn with_an_idle_block() -> Result<(Arc<CudaBackend>, Device)> {
 
 /// A pending product and a map after it, whose elements are all -2.
 fn product(device: &Device) -> Result<Tensor> {
-    let ones = Tensor::new(&[[1f32; 2]; 2], device)?;
+    let ones = Tensor::new([[1f32; 2]; 2], device)?;
     ones.matmul(&ones)?.neg()
 }
 
