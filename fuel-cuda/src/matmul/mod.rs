@@ -5,7 +5,7 @@ mod split;
 
 use std::sync::{
     Arc, Mutex, OnceLock,
-    atomic::{AtomicU64, Ordering::Relaxed},
+    atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
 };
 
 use fuel_core::{
@@ -18,6 +18,7 @@ use crate::{
     api::{
         blas::{Addresses, Library, Plan, Problem},
         context::CudaStream,
+        is_out_of_memory,
     },
     lock,
     queue::{Command, Memory, Queue},
@@ -33,11 +34,17 @@ pub(crate) struct Product {
     pub serial: u64,
     library: Arc<Library>,
     plan: Mutex<Plan>,
+    is_bad: AtomicBool,
 }
 
 impl Product {
     pub fn issue(&self, addresses: &Addresses, stream: &CudaStream) -> Result<()> {
         self.library.multiply(&mut lock(&self.plan), addresses, stream)
+    }
+
+    /// Leaves its problem to the generated kernel from now on, unless `error` may pass.
+    pub fn failed_with(&self, error: &Error) {
+        self.is_bad.fetch_or(!is_out_of_memory(error), Relaxed);
     }
 }
 
@@ -102,7 +109,7 @@ impl Blas {
                 })
             };
             let problem = stacked.and_then(problem).or_else(|| problem((dims, right)));
-            let Some(product) = problem.and_then(|it| self.product(library, it)) else {
+            let Some(product) = problem.and_then(|it| self.product(queue, library, it)) else {
                 return Ok(false);
             };
             let (a, b, bias) = (right.address(), left.address(), bias.map(Placed::address));
@@ -124,9 +131,9 @@ impl Blas {
 
     fn library(&self, queue: &Queue) -> Option<&Arc<Library>> {
         if self.library.get().is_none() {
-            let opened = match Library::open(&queue.stream) {
+            let opened = match queue.pool.making_room(|| Library::open(&queue.stream)) {
                 // There may be room for its workspace next time.
-                Err(Error::OutOfMemory { .. }) => return None,
+                Err(error) if is_out_of_memory(&error) => return None,
                 other => other.inspect_err(|error| tracing::warn!(%error, "cannot open cuBLASLt")),
             };
             let _ = self.library.set(opened.ok().flatten().map(Arc::new));
@@ -134,15 +141,28 @@ impl Blas {
         self.library.get()?.as_ref()
     }
 
-    fn product(&self, library: &Arc<Library>, problem: Problem) -> Option<Arc<Product>> {
+    fn product(
+        &self,
+        queue: &Queue,
+        library: &Arc<Library>,
+        problem: Problem,
+    ) -> Option<Arc<Product>> {
         if let Some(known) = lock(&self.products).get(&problem) {
-            return known.clone();
+            return known.clone().filter(|product| !product.is_bad.load(Relaxed));
         }
         let serial = self.plans.fetch_add(1, Relaxed);
-        let plan = library.plan(problem);
+        let plan = queue.pool.making_room(|| library.plan(problem));
+        if plan.as_ref().is_err_and(is_out_of_memory) {
+            // Not remembered, as there may be room next time.
+            return None;
+        }
         let plan = plan.inspect_err(|error| tracing::debug!(%error, ?problem, "cuBLASLt declines"));
-        let product =
-            plan.ok().map(|plan| Product { serial, library: library.clone(), plan: plan.into() });
+        let product = plan.ok().map(|plan| Product {
+            serial,
+            library: library.clone(),
+            plan: plan.into(),
+            is_bad: false.into(),
+        });
         let mut products = lock(&self.products);
         if products.len() >= MOST_PLANS {
             products.clear();
