@@ -38,10 +38,10 @@ families! {
 fn matmuls_generated_and_on_cublaslt() {
     assert_conforms(&backend(0, None), |kernel| kernel.family == Family::Matmul);
     let backend = backend(0, Some(0));
-    assert_conforms(&backend, |kernel| kernel.family == Family::Matmul);
+    let checks = assert_conforms(&backend, |kernel| kernel.family == Family::Matmul);
     let stats = backend.stats();
-    println!("{stats:?}");
-    assert!(stats.cublaslt_calls > 300, "is cuBLASLt installed? {stats:?}");
+    // It takes about a fifth: not integers, mixed dtypes, vectors, or layouts that it cannot walk.
+    assert!(stats.cublaslt_calls > checks / 6, "is cuBLASLt installed? {stats:?} of {checks}");
     assert!(stats.cublaslt_plans < stats.cublaslt_calls);
 }
 

@@ -5,15 +5,16 @@ use std::{sync::Arc, time::Instant};
 use fuel_core::{
     DType, Fault, Result,
     backend::{Buffer, CompiledKernel, DeviceDescription, DynBackendDevice, HostData, Started},
-    conformance::{self, Outcome},
+    conformance::{self, Check, Outcome},
     kernel::{Kernel, Launch},
 };
 use fuel_cuda::CudaBackend;
 
 use super::rehearsal::{self, Filter};
 
-/// Asserts that the backend takes every `wanted` kernel of the suite, and gets it right.
-pub fn assert_conforms(backend: &Arc<CudaBackend>, wanted: Filter) {
+/// Asserts that the backend takes every `wanted` kernel of the suite, and gets it right. Gives the
+/// number of checks that ran a kernel.
+pub fn assert_conforms(backend: &Arc<CudaBackend>, wanted: Filter) -> usize {
     // One at a time, the programs would take many times as long to compile.
     let start = Instant::now();
     let programs = rehearsal::programs(backend.device().compute_capability, wanted);
@@ -25,7 +26,10 @@ pub fn assert_conforms(backend: &Arc<CudaBackend>, wanted: Filter) {
     let running = start.elapsed() - finding - compiling;
     println!("{report}\n{count} programs: {compiling:.0?} to compile, {running:.0?} to run");
     assert!(report.passed());
-    assert!(report.checks.iter().any(|it| it.family != "memory" && it.outcome == Outcome::Passed));
+    let ran = |check: &&Check| check.family != "memory" && check.outcome == Outcome::Passed;
+    let checks = report.checks.iter().filter(ran).count();
+    assert!(checks > 0);
+    checks
 }
 
 /// Declines the kernels that are not wanted, and only those.
