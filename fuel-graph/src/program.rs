@@ -119,6 +119,14 @@ pub(crate) struct Bound {
     inner_references: usize,
 }
 
+impl Bindings {
+    /// Adds another entry for instruction `index`, with no buffer yet.
+    pub fn repeat(&mut self, index: usize) {
+        let value = self.values[index].value.clone();
+        self.values.push(Bound { value, storage: None, held: false, inner_references: 0 });
+    }
+}
+
 impl Program {
     pub fn args(&self, index: usize) -> &[Arg] {
         let start = index.checked_sub(1).map_or(0, |before| self.instrs[before].args_end);

@@ -1,6 +1,7 @@
 //! Recognises matmul → elementwise ops → softmax → matmul, so that the scores are never stored.
 
 use fuel_core::kernel::{BinaryOp, ReduceOp, UnaryOp};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::dag::{Dag, Edge, Operand};
@@ -14,16 +15,11 @@ const MAX_SCORE_OPS: usize = 16;
 
 /// Makes each attention's last matmul stand for all of it. Returns whether there was any.
 pub(super) fn recognise(dag: &mut Dag, max_operands: usize) -> bool {
-    let mut readers = vec![0; dag.vertices.len()];
-    for (index, vertex) in dag.vertices.iter().enumerate() {
-        if dag.representatives[index] == index && !matches!(vertex.code, Code::View { .. }) {
-            vertex.edges().for_each(|edge| readers[edge.source] += 1);
-        }
-    }
+    let readers = dag.reader_counts();
     let mut found = false;
     for output in 0..dag.vertices.len() {
         let mut matcher = Matcher { dag, readers: &readers, interior: Vec::new() };
-        let Some(score) = matcher.attention(output) else { continue };
+        let Some(score) = matcher.attention(output, 1) else { continue };
         let interior = matcher.interior;
         let product = &dag.vertices[score[0]].operands;
         let mut operands: SmallVec<_> =
@@ -46,6 +42,19 @@ pub(super) fn recognise(dag: &mut Dag, max_operands: usize) -> bool {
     found
 }
 
+/// The probabilities that have a reader besides their attention, each with the vertices that
+/// compute it from the queries and keys.
+pub(super) fn shared_probabilities(dag: &Dag) -> FxHashMap<usize, Vec<usize>> {
+    let readers = dag.reader_counts();
+    let shared = |output: usize| {
+        let mut matcher = Matcher { dag, readers: &readers, interior: Vec::new() };
+        let probabilities = matcher.edge(output, 0).filter(|edge| readers[edge.source] > 1)?.source;
+        matcher.attention(output, readers[probabilities])?;
+        Some((probabilities, matcher.interior))
+    };
+    (0..dag.vertices.len()).filter_map(shared).collect()
+}
+
 struct Matcher<'a> {
     dag: &'a Dag,
     /// How many edges leave each vertex.
@@ -55,14 +64,15 @@ struct Matcher<'a> {
 }
 
 impl Matcher<'_> {
-    /// The vertices from the first product to the score, if `output` ends an attention.
-    fn attention(&mut self, output: usize) -> Option<Vec<usize>> {
+    /// The vertices from the first product to the score, if `output` ends an attention whose
+    /// probabilities have this many `readers`.
+    fn attention(&mut self, output: usize, readers: usize) -> Option<Vec<usize>> {
         let vertex = &self.dag.vertices[output];
         let Code::Matmul { m, k: keys, .. } = vertex.code else { return None };
         if self.dag.representatives[output] != output {
             return None;
         }
-        let mut probabilities = self.enter(output, 0, Reading::Whole, 1)?;
+        let mut probabilities = self.enter(output, 0, Reading::Whole, readers)?;
         if self.code(probabilities) == Code::Map(MapOp::Cast) {
             probabilities = self.enter(probabilities, 0, Reading::Whole, 1)?;
         }

@@ -10,15 +10,25 @@ use crate::{
     program::{Arg, Code, Program, Reading, Want},
 };
 
-/// One vertex for each instruction, under the same index.
+/// One vertex for each instruction, under the same index, and then any copies of those.
 pub(super) struct Dag {
     pub vertices: Vec<Vertex>,
     pub representatives: Vec<usize>,
     pub user_families: Vec<Family>,
     /// What is wanted of each instruction itself. A vertex has the most that its duplicates have.
     wants: Vec<Want>,
+    /// One for each vertex after the instructions.
+    copies: Vec<Repeat>,
 }
 
+/// A vertex that computes what another does, later.
+struct Repeat {
+    original: usize,
+    /// The instruction that it comes just before.
+    before: usize,
+}
+
+#[derive(Clone)]
 pub(super) struct Vertex {
     pub code: Code,
     pub dtype: DType,
@@ -80,8 +90,8 @@ impl Dag {
     pub fn new(program: &Program) -> Self {
         let wants = program.instrs.iter().map(|instr| instr.want).collect();
         let user_families = program.user_families.clone();
-        let mut dag =
-            Self { vertices: Vec::new(), representatives: Vec::new(), user_families, wants };
+        let (vertices, representatives, copies) = Default::default();
+        let mut dag = Self { vertices, representatives, user_families, wants, copies };
         let mut first_seen = FxHashMap::default();
         for (index, instr) in program.instrs.iter().enumerate() {
             let args = program.args(index).iter().map(|&arg| match arg {
@@ -122,6 +132,45 @@ impl Dag {
             Code::Head(head, _) => head.family(&self.user_families).takes_epilogue(),
             _ => self.vertices[vertex].is_head(),
         }
+    }
+
+    /// Whether the vertex's edges are readings: a duplicate's and a view's are not.
+    pub fn is_reader(&self, vertex: usize) -> bool {
+        self.representatives[vertex] == vertex
+            && !matches!(self.vertices[vertex].code, Code::View { .. })
+    }
+
+    /// How many edges leave each vertex.
+    pub fn reader_counts(&self) -> Vec<usize> {
+        let mut counts = vec![0; self.vertices.len()];
+        for reader in (0..self.vertices.len()).filter(|&index| self.is_reader(index)) {
+            self.vertices[reader].edges().for_each(|edge| counts[edge.source] += 1);
+        }
+        counts
+    }
+
+    /// Adds a copy of `original`, to be computed just before the instruction `before`.
+    pub fn copy_before(&mut self, original: usize, before: usize) -> usize {
+        let copy = self.vertices.len();
+        self.vertices.push(self.vertices[original].clone());
+        self.representatives.push(copy);
+        self.wants.push(Want::No);
+        self.copies.push(Repeat { original, before });
+        copy
+    }
+
+    /// The instruction that `vertex` is, or is a copy of.
+    pub fn instr(&self, vertex: usize) -> usize {
+        self.as_copy(vertex).map_or(vertex, |copy| copy.original)
+    }
+
+    /// A key by which every vertex sorts after those that it reads.
+    pub fn turn(&self, vertex: usize) -> (usize, usize) {
+        self.as_copy(vertex).map_or((vertex, usize::MAX), |copy| (copy.before, vertex))
+    }
+
+    fn as_copy(&self, vertex: usize) -> Option<&Repeat> {
+        vertex.checked_sub(self.vertices.len() - self.copies.len()).map(|at| &self.copies[at])
     }
 
     /// Has `vertex` stored and published, as if it were held.

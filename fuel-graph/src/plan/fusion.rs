@@ -42,7 +42,7 @@ pub(super) struct Placement {
     pub write: Option<Write>,
 }
 
-/// Both lists go by vertex. A group is listed under the vertex that started it.
+/// Placements go by vertex. A group is listed under the rank of the vertex that started it.
 pub(super) struct Grouping {
     groups: Vec<Option<Group>>,
     pub placements: Vec<Option<Placement>>,
@@ -56,8 +56,15 @@ impl Grouping {
 
 pub(super) fn group(dag: &mut Dag, fuse: bool, max_operands: usize) -> Grouping {
     let count = dag.vertices.len();
+    let mut order: Vec<usize> = (0..count).collect();
+    order.sort_by_key(|&vertex| dag.turn(vertex));
+    let mut ranks = vec![0; count];
+    order.iter().enumerate().for_each(|(rank, &vertex)| ranks[vertex] = rank);
+    let row_axes = row_axes(dag, &order);
     let mut fuser = Fuser {
-        row_axes: row_axes(dag),
+        tails: tails(dag, &order, &row_axes),
+        row_axes,
+        ranks,
         dag,
         max_operands,
         groups: vec![None; count],
@@ -65,7 +72,7 @@ pub(super) fn group(dag: &mut Dag, fuse: bool, max_operands: usize) -> Grouping 
         uses: vec![SmallVec::new(); count],
     };
     let mut heads = Vec::new();
-    for index in (0..count).rev() {
+    for index in order.into_iter().rev() {
         let vertex = &fuser.dag.vertices[index];
         if vertex.want == Want::No && fuser.uses[index].is_empty() {
             continue;
@@ -78,24 +85,56 @@ pub(super) fn group(dag: &mut Dag, fuse: bool, max_operands: usize) -> Grouping 
     // Heads come last: a group that could take either a head or reductions saves more on those.
     for head in heads.into_iter().filter(|_| fuse) {
         if fuser.join(head) {
-            fuser.groups[head] = None;
+            fuser.groups[fuser.ranks[head]] = None;
         }
     }
     Grouping { groups: fuser.groups, placements: fuser.placements }
 }
 
 /// For each vertex, the axis of the reduction that it is, or is an elementwise function of.
-fn row_axes(dag: &Dag) -> Vec<Option<Id>> {
-    let mut axes: Vec<Option<Id>> = Vec::with_capacity(dag.vertices.len());
-    for vertex in &dag.vertices {
+fn row_axes(dag: &Dag, order: &[usize]) -> Vec<Option<Id>> {
+    let mut axes = vec![None; order.len()];
+    for &index in order {
+        let vertex = &dag.vertices[index];
         let mut whole = vertex.edges().filter(|edge| edge.reading == Reading::Whole);
-        axes.push(match vertex.code {
+        axes[index] = match vertex.code {
             Code::Reduce(_, axis) => Some(axis),
             Code::Map(_) => whole.find_map(|edge| axes[edge.source]),
             _ => None,
-        });
+        };
     }
     axes
+}
+
+/// The kind of kernel that a vertex can end, and so spare it a pass over memory.
+#[derive(Clone, Copy, PartialEq)]
+enum Tail {
+    OfHead,
+    OfRows(Id),
+}
+
+fn tails(dag: &Dag, order: &[usize], row_axes: &[Option<Id>]) -> Vec<Option<Tail>> {
+    let (readers, mut tails) = (dag.reader_counts(), vec![None; order.len()]);
+    for &index in order {
+        let vertex = &dag.vertices[index];
+        let tail = |Edge { source, reading, .. }| match (reading, vertex.code) {
+            (Reading::Spread(axis), _) if row_axes[source] == Some(axis) => {
+                Some(Tail::OfRows(axis))
+            }
+            (Reading::Whole, _) | (Reading::Permuted, Code::Map(MapOp::Cast)) => {
+                let own = vertex.edges().filter(|edge| edge.source == source).count();
+                tails[source].filter(|_| readers[source] == own)
+            }
+            _ => None,
+        };
+        tails[index] = match vertex.code {
+            Code::Map(_) => {
+                vertex.edges().filter_map(tail).max_by_key(|&tail| tail != Tail::OfHead)
+            }
+            _ => dag.takes_epilogue(index).then_some(Tail::OfHead),
+        };
+    }
+    tails
 }
 
 /// One reading of a vertex.
@@ -109,6 +148,9 @@ struct Fuser<'a> {
     dag: &'a mut Dag,
     max_operands: usize,
     row_axes: Vec<Option<Id>>,
+    tails: Vec<Option<Tail>>,
+    /// Each vertex's place in the order of computing.
+    ranks: Vec<usize>,
     groups: Vec<Option<Group>>,
     placements: Vec<Option<Placement>>,
     /// The uses of each vertex by those placed so far.
@@ -148,14 +190,15 @@ impl Fuser<'_> {
         let needed_by = self.earliest_reader(index, 0).unwrap_or(usize::MAX);
         let mut group = Group { axis, other_operands: 1, needed_by, ..Group::default() };
         group.add(index, vertex);
-        self.groups[index] = Some(group);
+        let rank = self.ranks[index];
+        self.groups[rank] = Some(group);
         self.placements[index] =
-            Some(Placement { group: index, per_row: axis.is_some(), write: Some(write) });
+            Some(Placement { group: rank, per_row: axis.is_some(), write: Some(write) });
     }
 
-    /// The group that `reader` runs in. A `Cat` has none, and is complete by its own index.
+    /// The group that `reader` runs in. A `Cat` has none, and is complete by its own rank.
     fn group_of(&self, reader: usize) -> usize {
-        self.placements[reader].map_or(reader, |placement| placement.group)
+        self.placements[reader].map_or(self.ranks[reader], |placement| placement.group)
     }
 
     /// The earliest group, from `from` on, that reads vertex `index`.
@@ -217,6 +260,12 @@ impl Fuser<'_> {
         }
         let later_reader = self.earliest_reader(index, target + 1);
         let stored = vertex.want != Want::No || later_reader.is_some();
+        // What is stored anyway does better to end the kernel before it than to join a reduction.
+        if let (true, Some(axis), Some(tail)) = (stored && !per_row, group.axis, self.tails[index])
+            && tail != Tail::OfRows(axis)
+        {
+            return None;
+        }
         group.other_operands += usize::from(stored);
         group.needed_by = group.needed_by.min(later_reader.unwrap_or(usize::MAX));
         group.loads.retain(|edge| edge.source != index);
@@ -276,7 +325,7 @@ impl Fuser<'_> {
         for used in &mut self.uses[index] {
             let copy = &mut self.dag.vertices[used.reader];
             if let (Code::Map(MapOp::Cast), Reading::Permuted) = (copy.code, used.edge.reading)
-                && let Some(group) = &mut self.groups[used.reader]
+                && let Some(group) = &mut self.groups[self.ranks[used.reader]]
                 && let Some(Placement { write: Some(write), .. }) =
                     &mut self.placements[used.reader]
                 && group.members.len() == 1

@@ -32,7 +32,7 @@ pub(super) fn task(
         None => Family::Map,
     };
     let mut members = group.members.clone();
-    members.sort_unstable();
+    members.sort_unstable_by_key(|&member| dag.turn(member));
     let per_row = |member: usize| grouping.placements[member].is_some_and(|placed| placed.per_row);
     let mut body = Body::new(dag, &mut arguments);
     let (mut outputs, mut writes) = (Vec::new(), Vec::new());
@@ -49,7 +49,7 @@ pub(super) fn task(
     let lead = group.head.unwrap_or(group.members[0]);
     Ok(Task {
         code: compile(Kernel { family, inputs, body, outputs })?,
-        lead,
+        lead: dag.instr(lead),
         lead_per_row: per_row(lead),
         axis: group.axis,
         reads,

@@ -1,14 +1,15 @@
 //! Planning: from a program to a list of kernels with buffer lifetimes.
 //!
-//! Each pass is linear in the program's length. `dag` removes common subexpressions, `attention`
-//! recognises attention, `fusion` groups what is left and drops dead code, and `lower` writes one
-//! kernel for each group.
+//! Each pass is linear in the program's length. `dag` removes common subexpressions, `recompute`
+//! repeats cheap values for late readers, `attention` recognises attention, `fusion` groups what is
+//! left and drops dead code, and `lower` writes one kernel for each group.
 
 mod attention;
 mod cache;
 mod dag;
 mod fusion;
 mod lower;
+mod recompute;
 
 use std::sync::Arc;
 
@@ -26,6 +27,9 @@ pub(crate) struct Plan {
     pub representatives: Vec<usize>,
     /// The instructions to publish at the end; each has its representative's buffer.
     pub results: Vec<usize>,
+    /// The instructions that are computed a second time. These get the next indices after the
+    /// program's, and so buffers of their own.
+    pub repeats: Vec<usize>,
 }
 
 /// One launch, in terms of a program's instructions.
@@ -81,7 +85,14 @@ impl Plan {
         max_operands: usize,
         mut compile: impl FnMut(Kernel) -> Result<Arc<Compiled>>,
     ) -> Result<Self> {
-        let mut dag = Dag::new(program);
+        let simplified = || {
+            let mut dag = Dag::new(program);
+            if program.fuse {
+                recompute::insert_copies(&mut dag);
+            }
+            dag
+        };
+        let mut dag = simplified();
         if program.fuse && attention::recognise(&mut dag, max_operands) {
             let plan = Self::of(dag, program, max_operands, &mut compile)?;
             let declined = |task: &Task| task.code.native.is_none();
@@ -90,7 +101,7 @@ impl Plan {
                 return Ok(plan);
             }
             // The program as it was written is attention's decomposition.
-            dag = Dag::new(program);
+            dag = simplified();
         }
         Self::of(dag, program, max_operands, &mut compile)
     }
@@ -107,7 +118,7 @@ impl Plan {
 
         let results: Vec<usize> =
             (0..program.instrs.len()).filter(|&at| dag.is_result(at)).collect();
-        let mut needed_later = vec![false; program.instrs.len()];
+        let mut needed_later = vec![false; dag.vertices.len()];
         results.iter().for_each(|&result| needed_later[dag.representatives[result]] = true);
         for task in tasks.iter_mut().rev() {
             for read in &task.reads {
@@ -116,6 +127,7 @@ impl Plan {
                 }
             }
         }
-        Ok(Self { tasks, representatives: dag.representatives, results })
+        let repeats = (program.instrs.len()..dag.vertices.len()).map(|at| dag.instr(at)).collect();
+        Ok(Self { tasks, representatives: dag.representatives, results, repeats })
     }
 }

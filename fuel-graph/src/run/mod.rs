@@ -147,6 +147,7 @@ impl Runtime {
             return Ok(());
         }
         let plan = self.plan(&program).map_err(|error| last.blame(error))?;
+        plan.repeats.iter().for_each(|&index| bindings.repeat(index));
         let submitted = self.backend().submit(&mut || {
             plan.tasks.iter().try_for_each(|task| self.run_task(task, &mut bindings))
         });
