@@ -11,6 +11,7 @@
 //!
 //! Names and signatures follow candle, and values follow PyTorch. Start at [`Tensor`].
 
+mod atomic_file;
 pub mod backend;
 pub mod backprop;
 pub mod conv;
@@ -20,6 +21,7 @@ pub mod lazy;
 mod module;
 mod near_matches;
 pub mod nn;
+pub mod npy;
 pub mod op;
 pub mod safetensors;
 pub mod scalar;

@@ -58,7 +58,7 @@ pub(crate) struct Pass {
 
 impl Pass {
     fn run(call: Call, result: &Tensor, gradient: &Tensor, keeps_graph: bool) -> Result<GradStore> {
-        let mut pass = Self { waiting: BTreeMap::new(), store: GradStore::default(), keeps_graph };
+        let mut pass = Self { waiting: BTreeMap::new(), store: GradStore::of(result), keeps_graph };
         recording(keeps_graph, || {
             pass.pass_to(result, gradient)?;
             while let Some((_, (record, gradient))) = pass.waiting.pop_last() {
@@ -103,7 +103,7 @@ impl Pass {
 
     /// Adds to `tensor`'s gradient, if it has one.
     pub(super) fn pass_to(&mut self, tensor: &Tensor, gradient: &Tensor) -> Result<()> {
-        let Some(record) = tensor.record() else { return Ok(()) };
+        let Some(record) = tensor.record().filter(|_| tensor.track_op()) else { return Ok(()) };
         record.call.as_one(|| self.add(record, gradient))
     }
 
@@ -123,8 +123,8 @@ impl Pass {
     /// Computes the gradients so far and `gradient`, which frees all that only they needed.
     pub(super) fn catch_up(&self, gradient: &Tensor) -> Result<()> {
         let waiting = self.waiting.values().map(|(_, gradient)| gradient);
-        let all: Vec<_> = self.store.in_order().chain([gradient]).chain(waiting).collect();
-        crate::eval(&all)
+        let done = self.store.losses().iter().chain(self.store.in_order());
+        crate::eval(&done.chain([gradient]).chain(waiting).collect::<Vec<_>>())
     }
 }
 

@@ -80,7 +80,8 @@ impl Call {
 /// same random draws. Weights that it captures get their gradients too.
 ///
 /// The backward pass computes what it has so far on reaching a checkpoint, so that only one
-/// block's activations are alive at a time.
+/// block's activations are alive at a time. The second run sees a captured `Var` as it is then, so
+/// set none between the two.
 ///
 /// ```
 /// # use fuel_tensor::{Device, Var, backprop::checkpoint};

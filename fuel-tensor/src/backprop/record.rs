@@ -109,7 +109,10 @@ impl Tensor {
     #[doc(alias = "requires_grad")]
     #[inline]
     pub fn track_op(&self) -> bool {
-        self.history.is_some()
+        self.history.as_ref().is_some_and(|history| match history {
+            History::Variable(slot) => slot.record.dtype.is_float() && self.dtype().is_float(),
+            History::Recorded(_) => true,
+        })
     }
 
     /// Whether this is a [`Var`](super::Var)'s own tensor, which changes when that is set.
@@ -130,7 +133,7 @@ impl Tensor {
     #[inline]
     pub(crate) fn value(&self) -> Cow<'_, Value> {
         match &self.history {
-            Some(History::Variable(slot)) => Cow::Owned(slot.value()),
+            Some(History::Variable(slot)) => Cow::Owned(slot.value_of(self)),
             _ => Cow::Borrowed(&self.node),
         }
     }
@@ -145,7 +148,7 @@ impl Tensor {
     /// Whether an op on this tensor must now leave a record.
     #[inline]
     pub(crate) fn is_tracked(&self) -> bool {
-        self.history.is_some() && IS_RECORDING.get()
+        self.track_op() && IS_RECORDING.get()
     }
 
     /// The result of an op that has nothing to do. Unlike a clone, it does not follow a `Var`.

@@ -37,9 +37,18 @@ pub struct GradStore {
     /// Each with the turn at which it was last changed.
     gradients: FxHashMap<TensorId, (usize, Tensor)>,
     turns: usize,
+    /// No gradient depends on its loss, so a step that left this pending would keep activations for
+    /// it and need a second plan.
+    losses: Vec<Tensor>,
 }
 
 impl GradStore {
+    /// An empty store for the gradients of `result`.
+    pub(super) fn of(result: &Tensor) -> Self {
+        let loss = (result.elem_count() == 1).then(|| result.detach());
+        Self { losses: loss.into_iter().collect(), ..Self::default() }
+    }
+
     /// The gradient of a `Var`, or `None` if the result does not depend on it.
     pub fn get(&self, tensor: &Tensor) -> Option<&Tensor> {
         self.get_id(tensor.id())
@@ -78,7 +87,37 @@ impl GradStore {
         for (&id, gradient) in other.entries() {
             self.accumulate(id, gradient.clone())?;
         }
+        self.losses.extend(other.losses);
         Ok(())
+    }
+
+    /// Replaces each gradient with what `change` makes of it, or on an error none.
+    ///
+    /// ```
+    /// # use fuel_tensor::{Device, Var};
+    /// let x = Var::new(3f32, &Device::cpu())?;
+    /// let mut gradients = x.sqr()?.backward()?;
+    /// gradients.map(|gradient| gradient / 4.)?;
+    /// assert_eq!(gradients.get(&x).unwrap().to_scalar::<f32>()?, 1.5);
+    /// # Ok::<(), fuel_tensor::Error>(())
+    /// ```
+    pub fn map(&mut self, mut change: impl FnMut(&Tensor) -> Result<Tensor>) -> Result<()> {
+        let changed = self.entries().map(|(id, gradient)| Ok((*id, change(gradient)?)));
+        for (id, gradient) in changed.collect::<Result<Vec<_>>>()? {
+            self.insert_id(id, gradient);
+        }
+        Ok(())
+    }
+
+    /// Computes the loss and the gradients, which frees the activations. Between batches whose
+    /// gradients are [added up](Self::extend), this keeps the memory to that of one batch.
+    pub fn eval(&self) -> Result<()> {
+        crate::eval(&self.losses.iter().chain(self.in_order()).collect::<Vec<_>>())
+    }
+
+    /// The single numbers that these are the gradients of.
+    pub(crate) fn losses(&self) -> &[Tensor] {
+        &self.losses
     }
 
     #[track_caller]
@@ -95,7 +134,7 @@ impl GradStore {
         self.entries().map(|(_, gradient)| gradient)
     }
 
-    fn entries(&self) -> impl Iterator<Item = (&TensorId, &Tensor)> {
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (&TensorId, &Tensor)> {
         let mut entries: Vec<_> = self.gradients.iter().collect();
         entries.sort_unstable_by_key(|(_, (turn, _))| *turn);
         entries.into_iter().map(|(id, (_, gradient))| (id, gradient))

@@ -35,8 +35,14 @@ pub(crate) struct Slot {
 }
 
 impl Slot {
-    pub(super) fn value(&self) -> Value {
-        self.value.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    /// The value that `own`, which is one of this slot's tensors, now has.
+    pub(super) fn value_of(&self, own: &Tensor) -> Value {
+        let value = self.value.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        if value.dtype() == own.dtype() {
+            return value;
+        }
+        let cast = self.record.call.record(&own.device, |graph| graph.cast(&value, own.dtype()));
+        cast.expect("a cast refuses only a shape past the limits, which no value has").node
     }
 
     fn replace(&self, value: Value) -> Value {
@@ -151,6 +157,32 @@ impl Var {
         self.0.detach()
     }
 
+    /// Its own tensor as `dtype`. Unlike [`to_dtype`](Tensor::to_dtype), which converts the present
+    /// values, this follows every update. The gradient has the dtype that the `Var` is stored in.
+    ///
+    /// ```
+    /// # use fuel_tensor::{DType, Device, Var, bf16};
+    /// let weight = Var::new(1f32, &Device::cpu())?;
+    /// let half = weight.as_dtype(DType::BF16)?;
+    /// weight.set(&(weight.as_tensor() * 3.)?)?;
+    /// assert_eq!(half.to_scalar::<bf16>()?.to_f32(), 3.);
+    /// assert_eq!(half.sqr()?.backward()?.get(&weight).unwrap().to_scalar::<f32>()?, 6.);
+    /// # Ok::<(), fuel_tensor::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn as_dtype(&self, dtype: DType) -> Result<Tensor> {
+        let shape_and_dtype = Tensor::untracked(self.0.node.clone(), self.device());
+        let node = Call::to("as_dtype").cast(&shape_and_dtype, dtype)?.node;
+        Ok(Tensor { node, ..self.0.clone() })
+    }
+
+    /// The same `Var` in the dtype that it is stored in, which one made of
+    /// [`as_dtype`](Self::as_dtype) does not show.
+    pub(crate) fn as_stored(&self) -> Self {
+        let stored = self.record().and_then(|record| self.as_dtype(record.dtype).ok());
+        stored.map_or_else(|| self.clone(), Self)
+    }
+
     /// Its own tensor.
     pub fn into_inner(self) -> Tensor {
         self.0
@@ -160,9 +192,10 @@ impl Var {
     /// gradient flows back through this, and `src` may be computed from the `Var` itself.
     #[track_caller]
     pub fn set(&self, src: &Tensor) -> Result<()> {
-        Call::to("set").expect_alike(self, src)?;
+        let call = Call::to("set");
+        call.expect_alike(self, src)?;
         if let Some(History::Variable(slot)) = &self.0.history {
-            slot.replace(src.value().into_owned());
+            slot.replace(call.cast(&src.detach(), slot.record.dtype)?.node);
         }
         Ok(())
     }

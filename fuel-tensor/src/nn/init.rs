@@ -1,6 +1,8 @@
 //! How a weight would start out. A source that has the weight already ignores this.
 
-use crate::Shape;
+use fuel_core::Scalar;
+
+use crate::{DType, Device, Result, Shape, Var, lazy::Call};
 
 /// The distribution of a new weight's values.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,6 +32,31 @@ pub enum Init {
         /// What follows the layer, which sets the gain.
         non_linearity: NonLinearity,
     },
+}
+
+impl Init {
+    /// A new weight, drawn from the device's random stream.
+    #[track_caller]
+    pub fn var<S: Into<Shape>>(&self, s: S, dtype: DType, device: &Device) -> Result<Var> {
+        let (call, shape) = (Call::to("Init::var"), s.into());
+        call.as_one(|| match *self {
+            // With no elements, a fan or a bound may be 0 or infinite.
+            _ if shape.elem_count() == 0 => Var::zeros(shape, dtype, device),
+            Self::Const(value) => {
+                Var::from_tensor(&call.constant(Scalar::Float(value), dtype, shape, device)?)
+            }
+            Self::Randn { mean, stdev } => Var::randn_f64(mean, stdev, shape, dtype, device),
+            Self::Uniform { lo, up } => Var::rand_f64(lo, up, shape, dtype, device),
+            Self::Kaiming { dist, fan, non_linearity } => {
+                let stdev = non_linearity.gain() / (fan.for_shape(&shape) as f64).sqrt();
+                let bound = 3f64.sqrt() * stdev;
+                match dist {
+                    NormalOrUniform::Normal => Var::randn_f64(0., stdev, shape, dtype, device),
+                    NormalOrUniform::Uniform => Var::rand_f64(-bound, bound, shape, dtype, device),
+                }
+            }
+        })
+    }
 }
 
 impl Default for Init {

@@ -30,12 +30,15 @@ pub mod linear;
 pub mod loss;
 mod normalize;
 pub mod ops;
+pub mod optim;
 mod pixels;
 pub mod rnn;
 pub mod rotary_emb;
 pub mod sampling;
 pub mod sequential;
+mod sharded;
 pub mod var_builder;
+pub mod var_map;
 mod weight_sources;
 
 pub use activation::{Activation, PReLU, prelu};
@@ -51,8 +54,10 @@ pub use layer_norm::{
     LayerNorm, LayerNormConfig, RmsNorm, layer_norm, layer_norm_no_bias, rms_norm,
 };
 pub use linear::{Linear, linear, linear_b, linear_no_bias};
+pub use optim::{AdamW, Optimizer, ParamsAdamW, SGD};
 pub use rnn::{GRU, GRUConfig, LSTM, LSTMConfig, RNN, gru, lstm};
 pub use sequential::{Sequential, seq};
 pub use var_builder::VarBuilder;
+pub use var_map::VarMap;
 
 pub use crate::{Module, ModuleT};

@@ -1,14 +1,16 @@
 //! Finds a model's weights by name.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, marker::PhantomData, path::Path, sync::Arc};
 
-use super::{
-    Init,
-    weight_sources::{Renamed, Zeros},
+use super::{Init, VarMap, var_map::expect_shape, weight_sources::Zeros};
+pub use super::{
+    sharded::{Shard, ShardedSafeTensors, ShardedVarBuilder},
+    weight_sources::{Rename, Renamer},
 };
 use crate::{
-    DType, Device, Error, Result, Shape, Tensor,
+    DType, Device, Result, Shape, Tensor,
     lazy::Call,
+    npy::NpzTensors,
     safetensors::{BufferedSafetensors, SliceSafetensors},
 };
 
@@ -24,10 +26,8 @@ pub trait SimpleBackend: Send + Sync {
         dtype: DType,
         dev: &Device,
     ) -> Result<Tensor> {
-        match self.get_unchecked(name, dtype, dev)? {
-            found if *found.shape() == s => Ok(found),
-            found => Err(Error::Shape(format!("`{name}` has shape {}, not {s}", found.shape()))),
-        }
+        let found = self.get_unchecked(name, dtype, dev)?;
+        expect_shape(name, found.shape(), &s).map(|()| found)
     }
 
     /// The weight `name`, whatever its shape.
@@ -37,11 +37,49 @@ pub trait SimpleBackend: Send + Sync {
     fn contains_tensor(&self, name: &str) -> bool;
 }
 
+/// A [`SimpleBackend`] that takes hints of its own kind.
+pub trait Backend: Send + Sync {
+    /// What a request says besides the shape and the name.
+    type Hints: Default;
+
+    /// The weight `name`, which must have the shape `s`.
+    fn get(
+        &self,
+        s: Shape,
+        name: &str,
+        h: Self::Hints,
+        dtype: DType,
+        dev: &Device,
+    ) -> Result<Tensor>;
+
+    /// The weight `name`, whatever its shape.
+    fn get_unchecked(&self, name: &str, dtype: DType, dev: &Device) -> Result<Tensor>;
+
+    /// Whether the source has the weight `name`.
+    fn contains_tensor(&self, name: &str) -> bool;
+}
+
+impl Backend for Box<dyn SimpleBackend + '_> {
+    type Hints = Init;
+
+    fn get(&self, s: Shape, name: &str, h: Init, dtype: DType, dev: &Device) -> Result<Tensor> {
+        self.as_ref().get(s, name, h, dtype, dev)
+    }
+
+    fn get_unchecked(&self, name: &str, dtype: DType, dev: &Device) -> Result<Tensor> {
+        self.as_ref().get_unchecked(name, dtype, dev)
+    }
+
+    fn contains_tensor(&self, name: &str) -> bool {
+        self.as_ref().contains_tensor(name)
+    }
+}
+
 /// A source of weights, a place in the tree of their dotted names, and the dtype and device to give
 /// them.
 ///
 /// Every entry is converted to the builder's dtype, integers too: read those through
-/// [`to_dtype`](Self::to_dtype). A 16-bit weight asked for as `F32` stays 16 bits in memory.
+/// [`to_dtype`](VarBuilderArgs::to_dtype). A 16-bit weight asked for as `F32` stays 16 bits in memory.
 ///
 /// ```
 /// # use fuel_tensor::{DType, Device, Tensor, nn::VarBuilder};
@@ -51,12 +89,29 @@ pub trait SimpleBackend: Send + Sync {
 /// assert_eq!(root.pp("layers").pp(0).get(2, "bias")?.to_vec1::<f32>()?, [1., 2.]);
 /// # Ok::<(), fuel_tensor::Error>(())
 /// ```
-#[derive(Clone)]
-pub struct VarBuilder<'a> {
-    source: Arc<dyn SimpleBackend + 'a>,
+pub type VarBuilder<'a> = VarBuilderArgs<'a, Box<dyn SimpleBackend + 'a>>;
+
+/// A [`VarBuilder`] over any [`Backend`].
+pub struct VarBuilderArgs<'a, B: Backend> {
+    source: Arc<B>,
     prefix: String,
-    dtype: DType,
+    /// The dtype that weights are converted to.
+    pub dtype: DType,
     device: Device,
+    borrows: PhantomData<&'a ()>,
+}
+
+impl<B: Backend> Clone for VarBuilderArgs<'_, B> {
+    fn clone(&self) -> Self {
+        let (source, prefix) = (self.source.clone(), self.prefix.clone());
+        Self {
+            source,
+            prefix,
+            dtype: self.dtype,
+            device: self.device.clone(),
+            borrows: PhantomData,
+        }
+    }
 }
 
 impl<'a> VarBuilder<'a> {
@@ -66,7 +121,7 @@ impl<'a> VarBuilder<'a> {
         dtype: DType,
         device: Device,
     ) -> Self {
-        Self { source: backend.into(), prefix: String::new(), dtype, device }
+        Self::new_with_args(backend, dtype, &device)
     }
 
     /// Zeros, under every name.
@@ -77,6 +132,18 @@ impl<'a> VarBuilder<'a> {
     /// Weights from tensors by name.
     pub fn from_tensors(ts: HashMap<String, Tensor>, dtype: DType, dev: &Device) -> Self {
         Self::from_backend(Box::new(ts), dtype, dev.clone())
+    }
+
+    /// Trainable weights, which `varmap` creates when they are first asked for.
+    pub fn from_varmap(varmap: &VarMap, dtype: DType, dev: &Device) -> Self {
+        Self::from_backend(Box::new(varmap.clone()), dtype, dev.clone())
+    }
+
+    /// Weights read from an `.npz` file.
+    #[track_caller]
+    pub fn from_npz<P: AsRef<Path>>(p: P, dtype: DType, dev: &Device) -> Result<Self> {
+        let file = Call::to("from_npz").check(NpzTensors::new(p))?;
+        Ok(Self::from_backend(Box::new(file), dtype, dev.clone()))
     }
 
     /// Weights copied from the bytes of a safetensors file.
@@ -95,7 +162,20 @@ impl<'a> VarBuilder<'a> {
 
     /// This builder, passing each full name through `f` before looking it up.
     pub fn rename_f<F: Fn(&str) -> String + Sync + Send + 'static>(self, f: F) -> Self {
-        Self { source: Arc::new(Renamed { source: self.source, rename: f }), ..self }
+        self.rename(Box::new(f) as Box<dyn Fn(&str) -> String + Sync + Send>)
+    }
+
+    /// [`rename_f`](Self::rename_f), with a [`Renamer`].
+    pub fn rename<R: Renamer + Send + Sync + 'a>(self, renamer: R) -> Self {
+        Self { source: Arc::new(Box::new(Rename::new(self.root(), renamer))), ..self }
+    }
+}
+
+impl<B: Backend> VarBuilderArgs<'_, B> {
+    /// Weights from `backend`.
+    pub fn new_with_args(backend: B, dtype: DType, dev: &Device) -> Self {
+        let (source, prefix) = (Arc::new(backend), String::new());
+        Self { source, prefix, dtype, device: dev.clone(), borrows: PhantomData }
     }
 
     /// What goes before the names asked for.
@@ -156,12 +236,17 @@ impl<'a> VarBuilder<'a> {
     /// The weight `name` under the prefix, which must have the shape `s`.
     #[track_caller]
     pub fn get<S: Into<Shape>>(&self, s: S, name: &str) -> Result<Tensor> {
-        self.weight(Call::to("get"), s, name, Init::default())
+        self.weight(Call::to("get"), s, name, B::Hints::default())
     }
 
     /// [`get`](Self::get), with how to start the weight if the source creates it.
     #[track_caller]
-    pub fn get_with_hints<S: Into<Shape>>(&self, s: S, name: &str, hints: Init) -> Result<Tensor> {
+    pub fn get_with_hints<S: Into<Shape>>(
+        &self,
+        s: S,
+        name: &str,
+        hints: B::Hints,
+    ) -> Result<Tensor> {
         self.weight(Call::to("get_with_hints"), s, name, hints)
     }
 
@@ -171,7 +256,7 @@ impl<'a> VarBuilder<'a> {
         &self,
         s: S,
         name: &str,
-        hints: Init,
+        hints: B::Hints,
         dtype: DType,
     ) -> Result<Tensor> {
         self.to_dtype(dtype).weight(Call::to("get_with_hints_dtype"), s, name, hints)
@@ -195,10 +280,10 @@ impl<'a> VarBuilder<'a> {
         call: Call,
         shape: impl Into<Shape>,
         name: &str,
-        init: Init,
+        hints: B::Hints,
     ) -> Result<Tensor> {
         let name = self.full_name(name);
-        call.check(self.source.get(shape.into(), &name, init, self.dtype, &self.device))
+        call.check(self.source.get(shape.into(), &name, hints, self.dtype, &self.device))
     }
 
     fn full_name(&self, name: &str) -> String {

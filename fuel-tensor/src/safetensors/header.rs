@@ -28,22 +28,25 @@ pub(super) struct Entry<'a> {
     pub bytes: Range<usize>,
 }
 
+pub(crate) fn expect_len(file_len: u64, needed: u64) -> Result<()> {
+    if file_len < needed {
+        bail!("the file is truncated: it has {file_len} bytes and needs {needed}");
+    }
+    Ok(())
+}
+
 impl Header {
     /// Reads up to the first tensor's data. The format's crate would need the whole file in memory
     /// for this, and could not tell a truncated file from any other bad one.
     pub fn read(mut file: impl Read, file_len: u64) -> Result<Self> {
-        let expect_len = |needed: u64| match file_len < needed {
-            true => bail!("the file is truncated: it has {file_len} bytes and needs {needed}"),
-            false => Result::<()>::Ok(()),
-        };
-        expect_len(PREFIX)?;
+        expect_len(file_len, PREFIX)?;
         let mut prefix = [0; PREFIX as usize];
         file.read_exact(&mut prefix)?;
         let header_len = u64::from_le_bytes(prefix);
         match &prefix {
             b"version " => bail!("this is a Git LFS pointer: run `git lfs pull` to get the data"),
             _ if header_len > MAX_HEADER => bail!("this is not a safetensors file"),
-            _ => expect_len(PREFIX + header_len)?,
+            _ => expect_len(file_len, PREFIX + header_len)?,
         }
         let mut json = HostData::zeroed_vec::<u8>(header_len as usize)?;
         file.read_exact(&mut json)?;
@@ -51,7 +54,7 @@ impl Header {
             .map_err(|error| Error::wrap(error).context("the safetensors header is invalid"))?;
         let data_start = PREFIX + header_len;
         let end = data_start.saturating_add(metadata.data_len() as u64);
-        expect_len(end)?;
+        expect_len(file_len, end)?;
         if file_len > end {
             bail!("the file has {} bytes after its last tensor", file_len - end);
         }
@@ -60,6 +63,10 @@ impl Header {
 
     pub fn names_in_file_order(&self) -> Vec<String> {
         self.metadata.offset_keys()
+    }
+
+    pub fn note(&self, key: &str) -> Option<&str> {
+        self.metadata.metadata().as_ref()?.get(key).map(String::as_str)
     }
 
     pub fn contains(&self, name: &str) -> bool {

@@ -14,7 +14,13 @@ use safetensors::tensor::TensorView;
 
 use super::Header;
 use crate::{
-    DType, Device, Result, Tensor, lazy::Call, near_matches::missing_tensor, nn::VarBuilder,
+    DType, Device, Result, Tensor,
+    lazy::Call,
+    near_matches::missing_tensor,
+    nn::{
+        VarBuilder,
+        var_builder::{ShardedSafeTensors, ShardedVarBuilder},
+    },
 };
 
 /// Files mapped into memory. On the CPU a tensor is read straight from its file, a page at a time.
@@ -65,7 +71,8 @@ impl MmapedSafetensors {
     ///
     /// # Safety
     /// Nothing may write to the file or truncate it while this value, or a tensor loaded or
-    /// computed from it, is alive.
+    /// computed from it, is alive. Fuel's own saves replace a file without writing to it, so they
+    /// may.
     #[track_caller]
     pub unsafe fn new<P: AsRef<Path>>(p: P) -> Result<Self> {
         // SAFETY: the caller keeps the file unchanged.
@@ -139,5 +146,22 @@ impl VarBuilder<'_> {
         let files = unsafe { MmapedSafetensors::multi(paths) };
         let files = Call::to("from_mmaped_safetensors").check(files)?;
         Ok(Self::from_backend(Box::new(files), dtype, dev.clone()))
+    }
+}
+
+impl ShardedSafeTensors {
+    /// Slices of the weights in mapped files.
+    ///
+    /// # Safety
+    /// As for [`MmapedSafetensors::new`], for each file.
+    #[track_caller]
+    pub unsafe fn var_builder<P: AsRef<Path>>(
+        paths: &[P],
+        dtype: DType,
+        dev: &Device,
+    ) -> Result<ShardedVarBuilder<'static>> {
+        // SAFETY: the caller keeps the files unchanged.
+        let files = Call::to("var_builder").check(unsafe { MmapedSafetensors::multi(paths) })?;
+        Ok(ShardedVarBuilder::new_with_args(Self(files), dtype, dev))
     }
 }

@@ -3,8 +3,9 @@
 //! Safe loaders copy each tensor into memory of its own. [`MmapedSafetensors`] maps the file and
 //! copies nothing, and is `unsafe` for that reason.
 //!
-//! `I8` and `I16` entries load as `I32`, and `U16` as `U32`. An entry of any other dtype that Fuel
-//! lacks is an error, which does not stop the others from being loaded by name.
+//! `I8` and `I16` entries load as `I32`, `U16` as `U32`, `U64` as `I64` if its values fit, and
+//! `F8_E4M3` and `F8_E5M2` as `F16`. An entry of any other dtype that Fuel lacks is an error,
+//! which does not stop the others from being loaded by name.
 //!
 //! ```
 //! use fuel_tensor::{Device, safetensors};
@@ -20,58 +21,35 @@ mod decode;
 mod header;
 mod in_memory;
 mod mapped;
+mod reader;
 mod save;
+mod shards;
 
-use std::{
-    collections::HashMap,
-    fs::File,
-    io::{self, Read},
-    path::Path,
-};
+use std::{collections::HashMap, path::Path};
 
 pub use decode::Load;
+pub(crate) use decode::{decode, stored_dtype};
 use header::Header;
+pub(crate) use header::expect_len;
 pub use in_memory::{BufferedSafetensors, InMemory, SliceSafetensors};
 pub use mapped::MmapedSafetensors;
+pub(crate) use reader::{Reader, open};
 pub use save::save;
+pub use shards::{load_sharded, save_sharded, shard_paths};
 
 use crate::{Device, Result, Tensor, lazy::Call};
 
 /// Every tensor in a file, by name. The file is streamed, so memory holds its data only once.
 #[track_caller]
 pub fn load<P: AsRef<Path>>(filename: P, device: &Device) -> Result<HashMap<String, Tensor>> {
-    let (call, path) = (Call::to("safetensors::load"), filename.as_ref());
-    let tensors = open(path).and_then(|(file, len)| load_all(call, file, len, device));
-    call.check(tensors.map_err(|error| error.with_path(path)))
+    Call::to("safetensors::load").load(filename.as_ref(), device)
 }
 
 /// Every tensor in the bytes of a file, by name.
 #[track_caller]
 pub fn load_buffer(data: &[u8], device: &Device) -> Result<HashMap<String, Tensor>> {
     let call = Call::to("safetensors::load_buffer");
-    call.check(load_all(call, data, data.len() as u64, device))
-}
-
-/// The file and its length.
-fn open(path: &Path) -> Result<(File, u64)> {
-    let file = File::open(path)?;
-    let metadata = file.metadata()?;
-    if metadata.is_dir() {
-        return Err(io::Error::from(io::ErrorKind::IsADirectory).into());
-    }
-    Ok((file, metadata.len()))
-}
-
-fn load_all(
-    call: Call,
-    mut file: impl Read,
-    len: u64,
-    device: &Device,
-) -> Result<HashMap<String, Tensor>> {
-    let header = Header::read(&mut file, len)?;
-    let load_next = |name: String| {
-        let tensor = header.entry(&name)?.copy_from(call, &mut file, device)?;
-        Ok((name, tensor))
-    };
-    header.names_in_file_order().into_iter().map(load_next).collect()
+    let file = call.check(SliceSafetensors::new(data))?;
+    let load = |(name, _): (String, _)| file.load(&name, device).map(|tensor| (name, tensor));
+    call.check(file.tensors().into_iter().map(load).collect())
 }
