@@ -5,7 +5,6 @@
 //! ```
 
 mod table;
-mod text_file;
 
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
@@ -15,6 +14,7 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use fuel_examples::cli::{DeviceOption, exit_code, tell};
 use fuel_examples::embedder::{DEFAULT_MODEL, Embedder, Tokens};
+use fuel_examples::text_file;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 /// Embeds texts with a BERT sentence model and prints their cosine similarities.
@@ -53,7 +53,7 @@ pub(crate) fn main() -> ExitCode {
 
 fn run(args: Args) -> Result<()> {
     let texts = match &args.file {
-        Some(path) => text_file::read(path)?,
+        Some(path) => lines(&text_file::read(path)?),
         None => (1..).zip(args.texts).map(|(number, content)| Text { number, content }).collect(),
     };
     let device = args.device.open()?;
@@ -80,6 +80,12 @@ fn run(args: Args) -> Result<()> {
         table::write(&mut out, &texts, &vectors, &device)?;
     }
     Ok(out.flush()?)
+}
+
+/// The lines that are not blank.
+fn lines(text: &str) -> Vec<Text> {
+    let lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
+    lines.map(|(number, line)| Text { number, content: line.to_owned() }).collect()
 }
 
 fn report_truncation(noun: &str, texts: &[Text], tokens: &[Tokens], limit: usize) {

@@ -7,4 +7,6 @@ pub mod embedder;
 pub mod model_files;
 pub mod resnet;
 pub mod sampler;
+pub mod text_file;
 pub mod tokenizer;
+pub mod transformer;
