@@ -5,6 +5,7 @@ use std::path::Path;
 use fuel_examples::bert::Bert;
 use fuel_examples::embedder::read_bert_config;
 use fuel_examples::model_files::ModelFiles;
+pub use fuel_examples::transformer;
 pub use fuel_tensor::{D, DType, Device, Module, Result, Tensor, nn, safetensors};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -13,10 +13,17 @@ use crate::rows::Row;
 
 /// A tensor that a workload reads.
 pub struct Operand {
-    name: &'static str,
+    name: String,
     shape: Vec<usize>,
     fill: Fill,
-    is_weight: bool,
+    role: Role,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Input,
+    Weight,
+    Trained,
 }
 
 /// An operand's values.
@@ -26,6 +33,8 @@ pub enum Fill {
     Normal(f32),
     /// I64, spread over the model's vocabulary. A workload with such an operand gets the model.
     TokenIds,
+    /// I64, spread from 0 up to this number.
+    IdsBelow(usize),
     /// I64 zeros.
     ZeroIds,
     /// I64, `[batch, tokens]`: rows of ones that shrink from full length to about half, then zeros.
@@ -34,13 +43,19 @@ pub enum Fill {
 
 impl Operand {
     /// A standard normal operand that is new in every call.
-    pub fn input(name: &'static str, shape: &[usize]) -> Self {
-        Self { name, shape: shape.to_vec(), fill: Fill::Normal(1.), is_weight: false }
+    pub fn input(name: &str, shape: &[usize]) -> Self {
+        Self { name: name.into(), shape: shape.to_vec(), fill: Fill::Normal(1.), role: Role::Input }
     }
 
     /// A standard normal constant, which a peer may pack beforehand.
-    pub fn weight(name: &'static str, shape: &[usize]) -> Self {
-        Self { is_weight: true, ..Self::input(name, shape) }
+    pub fn weight(name: &str, shape: &[usize]) -> Self {
+        Self { role: Role::Weight, ..Self::input(name, shape) }
+    }
+
+    /// A standard normal weight that is trained. It goes in the task's model, of which a peer then
+    /// holds no second copy.
+    pub fn trained(name: &str, shape: &[usize]) -> Self {
+        Self { role: Role::Trained, ..Self::input(name, shape) }
     }
 
     /// The same operand with other values.
@@ -57,6 +72,7 @@ impl Operand {
                 let last = (config.vocab_size - 1) as f32;
                 Tensor::rand(0f32, last, shape, cpu)?.to_dtype(DType::I64)?
             }
+            Fill::IdsBelow(end) => Tensor::randint(0, end as i64, shape, cpu)?,
             Fill::ZeroIds => Tensor::zeros(shape, DType::I64, cpu)?,
             Fill::PaddingMask => {
                 let (batch, tokens) = (shape[0], shape[1]);
@@ -74,20 +90,27 @@ impl Operand {
 pub fn write_task(row: &Row, model: &str, folder: &Path) -> Result<Task> {
     let operands = (row.workload.operands)(&row.sizes);
     let runs_model = operands.iter().any(|operand| operand.fill == Fill::TokenIds);
+    let trains = operands.iter().any(|operand| operand.role == Role::Trained);
     let task = Task {
         workload: row.workload.name.to_owned(),
         sizes: row.sizes.clone(),
         weights: folder.join("weights.safetensors"),
         inputs: folder.join("inputs.safetensors"),
-        model: runs_model.then(|| model_folder(model)).transpose()?,
+        model: match runs_model {
+            true => Some(model_folder(model)?),
+            false => trains.then(|| folder.to_owned()),
+        },
     };
+    let trained = folder.join("model.safetensors");
 
     let cpu = Device::cpu();
     cpu.set_seed(0)?;
-    for (path, is_weight) in [(&task.weights, true), (&task.inputs, false)] {
+    for (path, role) in
+        [(&task.weights, Role::Weight), (&task.inputs, Role::Input), (&trained, Role::Trained)]
+    {
         let mut tensors = HashMap::new();
-        for operand in operands.iter().filter(|operand| operand.is_weight == is_weight) {
-            tensors.insert(operand.name, operand.generate(task.model.as_deref(), &cpu)?);
+        for operand in operands.iter().filter(|operand| operand.role == role) {
+            tensors.insert(&operand.name, operand.generate(task.model.as_deref(), &cpu)?);
         }
         safetensors::save(&tensors, path)?;
     }

@@ -3,8 +3,12 @@
 use std::fmt;
 
 use anyhow::{Context, Result, ensure};
+use fuel_examples::transformer::Transformer;
+use fuel_tensor::nn::{VarBuilder, VarMap};
+use fuel_tensor::{DType, Device};
 
 use crate::operands::{Fill, Operand};
+use crate::workloads::transformer_config;
 
 /// A computation that can be timed at any size.
 pub struct Workload {
@@ -126,7 +130,27 @@ pub const WORKLOADS: &[Workload] = &[
         operands: |_| Vec::new(),
         expect: Expect::FreshNormals,
     },
+    Workload {
+        name: "train",
+        axes: &["batch", "tokens", "layers", "heads", "head-width", "vocabulary"],
+        default_sizes: &[&[16, 64, 2, 4, 32, 96], &[8, 256, 4, 4, 64, 1024]],
+        operands: transformer_operands,
+        expect: Expect::SameValues,
+    },
 ];
+
+/// A batch, and whatever weights the model asks for.
+fn transformer_operands(sizes: &[usize]) -> Vec<Operand> {
+    let (config, weights) = (transformer_config(sizes), VarMap::new());
+    Transformer::new(config, VarBuilder::from_varmap(&weights, DType::F32, &Device::Cpu))
+        .expect("the heads share the width");
+    let weights = weights.named_vars().into_iter().map(|(name, var)| {
+        let deviation = if name.ends_with("norm.weight") { 1. } else { 0.02 };
+        Operand::trained(&name, var.dims()).filled(Fill::Normal(deviation))
+    });
+    let ids = Operand::input("ids", &[sizes[0], config.context + 1]);
+    weights.chain([ids.filled(Fill::IdsBelow(config.vocabulary))]).collect()
+}
 
 /// A workload at one size. It prints as it is parsed, such as `matmul:64x32x16`.
 #[derive(Clone)]

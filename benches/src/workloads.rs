@@ -3,11 +3,13 @@
 //! The candle peer compiles this file too, so it keeps to the API that both engines have, in the
 //! spelling that is fastest in candle.
 
-use std::collections::HashMap;
+use std::{cell::RefCell, collections::HashMap};
 
 use anyhow::{Context, bail};
 
-use crate::engine::{self, D, Device, Module, Result, Tensor, nn};
+use crate::engine::nn::{self, Optimizer};
+use crate::engine::transformer::{Config, Transformer};
+use crate::engine::{self, D, DType, Device, Module, Result, Tensor};
 use crate::protocol::Task;
 
 /// A task's weights and inputs, by the names that `rows.rs` gives them.
@@ -37,8 +39,30 @@ pub fn build(task: &Task, device: &Device) -> anyhow::Result<Forward> {
         "attention" => Box::new(|t| attention(&t["query"], &t["key"], &t["value"])),
         "tiny-ops" => Box::new(move |t| tiny_ops(sizes[0], &t["x"], &t["y"], &t["z"])),
         "randn" => Box::new(move |_| Tensor::randn(0f32, 1., sizes[0], &device)),
+        "train" => training_step(task, &device)?,
         other => bail!("workloads.rs does not define `{other}`"),
     })
+}
+
+/// The model of a `train` row, whose sizes `rows.rs` explains.
+pub fn transformer_config(sizes: &[usize]) -> Config {
+    let (context, layers, heads, vocabulary) = (sizes[1], sizes[2], sizes[3], sizes[5]);
+    Config { vocabulary, context, width: heads * sizes[4], heads, layers }
+}
+
+/// Each call is forward, backward and AdamW, and gives the loss.
+fn training_step(task: &Task, device: &Device) -> anyhow::Result<Forward> {
+    let mut weights = nn::VarMap::new();
+    let builder = nn::VarBuilder::from_varmap(&weights, DType::F32, device);
+    let model = Transformer::new(transformer_config(&task.sizes), builder)?;
+    weights.load(task.model.as_ref().context("no model")?.join("model.safetensors"))?;
+    // Slow enough that the one batch is not learnt, which would make the gradients subnormal.
+    let optimizer = RefCell::new(nn::AdamW::new_lr(weights.all_vars(), 1e-4)?);
+    Ok(Box::new(move |t| {
+        let loss = model.loss(&t["ids"])?;
+        optimizer.borrow_mut().backward_step(&loss)?;
+        Ok(loss.detach())
+    }))
 }
 
 fn attention(query: &Tensor, key: &Tensor, value: &Tensor) -> Result<Tensor> {

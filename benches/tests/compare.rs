@@ -36,6 +36,25 @@ fn every_workload_runs_in_fuel() {
 }
 
 #[test]
+fn peer_that_does_not_train_is_not_applicable() {
+    let args = ["--peers", "openvino", "--python", "./absent", "--rows", "train:1x2x1x1x2x3"];
+    let (code, table, stderr) = compare(&args);
+    assert_eq!(code, Some(0), "{stderr}");
+    assert!(table.contains("s | n/a | – |"), "{table}");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn memory_counts_a_rows_result() {
+    // The result has 32 MiB.
+    let (code, table, stderr) =
+        compare(&["--memory", "--peers", "fuel", "--rows", "randn:8388608"]);
+    assert_eq!(code, Some(0), "{stderr}");
+    let figure = table.split(" MiB").next().and_then(|start| start.rsplit(' ').next());
+    assert!((30.0..40.).contains(&figure.unwrap().parse::<f64>().unwrap()), "{table}");
+}
+
+#[test]
 fn peer_that_cannot_start_is_reported() {
     let (code, table, _) =
         compare(&["--peers", "pytorch", "--python", "./absent", "--rows", "softmax:2x3"]);

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-
-from workloads import Workload
+from transformer import Transformer
+from workloads import Task, Workload
 
 # Both libraries read these as they are imported, which is why the functions below import them.
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
@@ -80,6 +80,28 @@ def openvino(module: Workload, example: Sequence[Tensor]) -> Compiled:
         return request.infer(inputs, share_inputs=True, share_outputs=True)[0]
 
     return Compiled(ov.get_version().partition("-")[0], run, takes_numpy=True)
+
+
+def training(peer: str, task: Task, weights: dict[str, Tensor]) -> Compiled:
+    """A step of the `train` workload, in PyTorch or with its forward and backward compiled."""
+    _, tokens, layers, heads, head_width, vocabulary = task.sizes
+    with torch.device("meta"):
+        model = Transformer(vocabulary, tokens, heads * head_width, heads, layers)
+    model.load_state_dict(weights, assign=True)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
+    forward: Callable[[Tensor], Tensor] = model
+    if peer == "torch-compile":
+        torch.compiler.reset()
+        forward = torch.compile(model, fullgraph=True, dynamic=False)
+
+    def run(ids: Tensor) -> Tensor:
+        loss = forward(ids)
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        return loss.detach()
+
+    return Compiled(torch.__version__, run)
 
 
 RUNTIMES = {

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 import torch
+from runtimes import RUNTIMES, training
 from safetensors.torch import load_file, save_file
 from torch import Tensor
-
-from runtimes import RUNTIMES
 from workloads import Task, Workload
 
 WARM_UP_CALLS = 2
@@ -33,8 +32,14 @@ class Runner:
         inputs = load_file(task.inputs)
         weights = {name: renewed(weight) for name, weight in load_file(task.weights).items()}
         self.inputs = [renewed(tensor) for tensor in inputs.values()]
-        workload = Workload(task, weights, list(inputs)).to(torch.get_default_device())
-        self.compiled = RUNTIMES[peer](workload, self.inputs)
+        self.is_training = task.workload == "train"
+        if self.is_training:
+            start = load_file(f"{task.model}/model.safetensors")
+            start = {name: renewed(weight) for name, weight in start.items()}
+            self.compiled = training(peer, task, start)
+        else:
+            workload = Workload(task, weights, list(inputs)).to(torch.get_default_device())
+            self.compiled = RUNTIMES[peer](workload, self.inputs)
         self.is_on_cuda = torch.get_default_device().type == "cuda"
         for _ in range(WARM_UP_CALLS):
             self.call()
@@ -43,7 +48,7 @@ class Runner:
         """Runs the workload once, and returns its result and the seconds that it took."""
         tensors = [renewed(tensor) for tensor in self.inputs]
         inputs = [tensor.numpy() for tensor in tensors] if self.compiled.takes_numpy else tensors
-        with torch.inference_mode():
+        with torch.enable_grad() if self.is_training else torch.inference_mode():
             self.synchronize()
             start = time.perf_counter()
             output = self.compiled.run(*inputs)

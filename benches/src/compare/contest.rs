@@ -13,10 +13,12 @@ use tempfile::TempDir;
 
 use crate::Args;
 use crate::check::{self, Output};
+use crate::memory::Baseline;
 use crate::peers::Peer;
 use crate::process::Process;
 
-/// The seconds that each of a peer's calls took, or why it has no times.
+/// The seconds that each of a peer's calls took or the bytes that it needed, or why it failed.
+/// There are no figures for a row that the peer does not take.
 pub type Outcome = Result<Vec<f64>>;
 
 /// A peer and its process.
@@ -61,6 +63,9 @@ pub fn run(row: &Row, contestants: &mut [Contestant], args: &Args) -> Result<Vec
     // Fuel goes last, so that it is judged by a peer and never judges one.
     for index in (1..contestants.len()).chain([0]) {
         let contestant = &mut contestants[index];
+        if !contestant.peer.takes(row) {
+            continue;
+        }
         eprintln!("{row}: preparing {}", contestant.peer.title());
         if let Err(error) = qualify(contestant, row, &task, folder.path(), &mut reference) {
             eprintln!("{row}: {} failed: {error:#}", contestant.peer.title());
@@ -74,7 +79,10 @@ pub fn run(row: &Row, contestants: &mut [Contestant], args: &Args) -> Result<Vec
         // A different peer starts each round, in case the machine's speed has a rhythm.
         for place in 0..contestants.len() {
             let index = (place + round) % contestants.len();
-            let Ok(times) = &mut outcomes[index] else { continue };
+            let (Ok(times), true) = (&mut outcomes[index], contestants[index].peer.takes(row))
+            else {
+                continue;
+            };
             match contestants[index].ask::<Vec<f64>>(&turn) {
                 Ok(more) => times.extend(more),
                 Err(error) => outcomes[index] = Err(error),
@@ -82,6 +90,28 @@ pub fn run(row: &Row, contestants: &mut [Contestant], args: &Args) -> Result<Vec
         }
     }
     Ok(outcomes)
+}
+
+/// For each contestant, how far a new process's peak memory rises through loading and calling `row`.
+pub fn weigh(row: &Row, contestants: &mut [Contestant], args: &Args) -> Result<Vec<Outcome>> {
+    // The same work at tiny sizes comes first, so that libraries and threads do not count.
+    let tiny = Row { sizes: row.sizes.iter().map(|&size| size.min(2)).collect(), ..row.clone() };
+    let folders = [TempDir::new()?, TempDir::new()?];
+    let tiny = Request::Prepare(write_task(&tiny, &args.model, folders[0].path())?);
+    let full = Request::Prepare(write_task(row, &args.model, folders[1].path())?);
+    let weigh = |contestant: &mut Contestant| {
+        if !contestant.peer.takes(row) {
+            return Ok(Vec::new());
+        }
+        eprintln!("{row}: weighing {}", contestant.peer.title());
+        contestant.process = None;
+        contestant.version = Some(contestant.ask(&tiny)?);
+        let baseline = Baseline::of(contestant.process.as_ref().context("no process")?.id())?;
+        contestant.ask::<String>(&full)?;
+        contestant.ask::<Vec<f64>>(&Request::Time { seconds: f64::from(args.turn_ms) / 1e3 })?;
+        Ok(vec![baseline.growth()?])
+    };
+    Ok(contestants.iter_mut().map(weigh).collect())
 }
 
 /// Prepares a contestant and checks its result. The first with a result becomes the reference.

@@ -2,6 +2,7 @@
 
 mod check;
 mod contest;
+mod memory;
 mod peers;
 mod process;
 mod report;
@@ -38,6 +39,10 @@ struct Args {
     /// Where Fuel and its peers compute, such as `wgpu:0` or `cuda:0`
     #[arg(long, default_value = "cpu")]
     device: DeviceLocation,
+
+    /// Compare the peak of resident memory, in place of the time (on Linux)
+    #[arg(long)]
+    memory: bool,
 
     /// Turns that each peer gets at each row
     #[arg(long, default_value = "7")]
@@ -106,7 +111,8 @@ fn run(args: Args) -> Result<ExitCode> {
 
     let mut results = Vec::new();
     for row in rows {
-        let outcomes = contest::run(&row, &mut contestants, &args)
+        let measure = if args.memory { contest::weigh } else { contest::run };
+        let outcomes = measure(&row, &mut contestants, &args)
             .with_context(|| format!("cannot set up {row}"))?;
         results.push((row, outcomes));
     }

@@ -6,6 +6,7 @@ use std::{env, fs, io};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::ValueEnum;
+use fuel_benches::rows::Row;
 use fuel_tensor::DeviceLocation;
 
 /// An engine in the comparison. Fuel is first, as the table's ratios are to it.
@@ -31,6 +32,12 @@ impl Peer {
             Self::Candle => "candle",
             Self::Burn => "burn",
         }
+    }
+
+    /// Whether the comparison has a form of this peer for `row`.
+    pub fn takes(self, row: &Row) -> bool {
+        let trains = matches!(self, Self::Fuel | Self::Pytorch | Self::TorchCompile | Self::Candle);
+        trains || row.workload.name != "train"
     }
 
     /// Whether the comparison has a form of this peer for `device`.

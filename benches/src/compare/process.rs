@@ -28,6 +28,10 @@ impl Process {
         Ok(Self { child, requests, replies, log })
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T> {
         self.set_running(true)?;
         let mut line = String::new();

@@ -16,10 +16,14 @@ pub fn write(
     args: &Args,
 ) -> io::Result<()> {
     let titles: Vec<&str> = contestants.iter().map(|contestant| contestant.peer.title()).collect();
-    writeln!(out, "| workload | {} | fastest peer / Fuel |", titles.join(" | "))?;
+    let (best, show, figure): (_, fn(f64) -> String, _) = match args.memory {
+        true => ("smallest", mebibytes, "Growth of the peak resident memory"),
+        false => ("fastest", duration, "Median time of a call"),
+    };
+    writeln!(out, "| workload | {} | {best} peer / Fuel |", titles.join(" | "))?;
     writeln!(out, "|---|{}", "---:|".repeat(titles.len() + 1))?;
     for (row, outcomes) in results {
-        writeln!(out, "| `{row}` | {} |", cells(outcomes).join(" | "))?;
+        writeln!(out, "| `{row}` | {} |", cells(outcomes, show).join(" | "))?;
     }
 
     let versions: Vec<String> = contestants
@@ -28,7 +32,7 @@ pub fn write(
         .collect();
     writeln!(
         out,
-        "\nMedian time of a call, and in brackets that time over Fuel's: above 1, Fuel is faster. \
+        "\n{figure}, and in brackets that over Fuel's: above 1, Fuel is ahead. \
          F32 on {}, threads: {threads}, rounds: {}, {} ms a turn. `bert` is {}. {}.",
         args.device,
         args.rounds,
@@ -48,17 +52,18 @@ pub fn write(
     Ok(())
 }
 
-fn cells(outcomes: &[Outcome]) -> Vec<String> {
-    let medians: Vec<Option<f64>> =
-        outcomes.iter().map(|outcome| outcome.as_deref().ok().map(median)).collect();
+fn cells(outcomes: &[Outcome], show: fn(f64) -> String) -> Vec<String> {
+    let median =
+        |outcome: &Outcome| outcome.as_deref().ok().filter(|all| !all.is_empty()).map(median);
+    let medians: Vec<Option<f64>> = outcomes.iter().map(median).collect();
     let (fuel, peers) = (medians[0], &medians[1..]);
-    let failed = || "failed".to_owned();
 
-    let mut cells = vec![fuel.map_or_else(failed, duration)];
-    cells.extend(peers.iter().map(|&peer| match (peer, fuel) {
-        (Some(peer), Some(fuel)) => format!("{} ({:.2}×)", duration(peer), peer / fuel),
-        _ => peer.map_or_else(failed, duration),
-    }));
+    let cell = |(index, outcome): (usize, &Outcome)| match (medians[index], fuel) {
+        (Some(peer), Some(fuel)) if index > 0 => format!("{} ({:.2}×)", show(peer), peer / fuel),
+        (Some(own), _) => show(own),
+        (None, _) => if outcome.is_ok() { "n/a" } else { "failed" }.to_owned(),
+    };
+    let mut cells: Vec<_> = outcomes.iter().enumerate().map(cell).collect();
     cells.push(match (peers.iter().flatten().copied().reduce(f64::min), fuel) {
         (Some(fastest), Some(fuel)) => format!("{:.2}×", fastest / fuel),
         _ => "–".to_owned(),
@@ -70,6 +75,10 @@ fn median(times: &[f64]) -> f64 {
     let mut sorted = times.to_vec();
     sorted.sort_by(f64::total_cmp);
     sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
+}
+
+fn mebibytes(bytes: f64) -> String {
+    format!("{:.1} MiB", bytes / f64::from(1 << 20))
 }
 
 /// To three figures.
@@ -94,13 +103,16 @@ mod tests {
         let outcomes =
             [Ok(vec![9., 2e-3, 1e-3]), Ok(vec![0.02, 0.04]), Err(anyhow!("")), Ok(vec![5e-4])];
         assert_eq!(
-            cells(&outcomes),
+            cells(&outcomes, duration),
             ["2.00 ms", "30.0 ms (15.00×)", "failed", "500 µs (0.25×)", "0.25×"]
         );
     }
 
     #[test]
     fn peers_keep_their_times_when_fuel_fails() {
-        assert_eq!(cells(&[Err(anyhow!("")), Ok(vec![1.5])]), ["failed", "1.50 s", "–"]);
+        assert_eq!(
+            cells(&[Err(anyhow!("")), Ok(vec![1.5]), Ok(vec![])], duration),
+            ["failed", "1.50 s", "n/a", "–"]
+        );
     }
 }

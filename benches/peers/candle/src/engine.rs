@@ -3,9 +3,11 @@
 use std::fs;
 use std::path::Path;
 
-pub use candle_core::{D, DType, Device, Module, Result, Tensor, safetensors};
+pub use candle_core::{D, DType, Device, Module, Result, Tensor, bail, safetensors};
 pub use candle_nn as nn;
 use candle_transformers::models::bert::BertModel;
+
+pub use crate::transformer;
 
 /// The version that `Cargo.toml` pins.
 pub const VERSION: &str = "0.11.1";
