@@ -36,8 +36,8 @@ pub mod conformance {
         fuel_core::conformance::run(device.as_dyn().as_ref())
     }
 
-    /// [`run`], of only the kernels that are `wanted`.
-    pub fn run_where(device: &Device, wanted: impl Fn(&super::Kernel) -> bool) -> Report {
+    /// [`run`], of only the checks that are `wanted`, which is asked of each in a fixed order.
+    pub fn run_where(device: &Device, wanted: impl FnMut(&super::Kernel) -> bool) -> Report {
         fuel_core::conformance::run_where(device.as_dyn().as_ref(), wanted)
     }
 }

@@ -31,8 +31,11 @@ pub fn run(backend: &dyn DynBackendDevice) -> Report {
     run_where(backend, |_| true)
 }
 
-/// [`run`], of only the kernels that are `wanted`.
-pub fn run_where(backend: &dyn DynBackendDevice, wanted: impl Fn(&Kernel) -> bool) -> Report {
+/// [`run`], of only the checks that are `wanted`, which is asked of each in a fixed order.
+pub fn run_where(
+    backend: &dyn DynBackendDevice,
+    mut wanted: impl FnMut(&Kernel) -> bool,
+) -> Report {
     let device = backend.describe();
     let mut checks = Vec::new();
     for dtype in DType::ALL {
@@ -45,10 +48,9 @@ pub fn run_where(backend: &dyn DynBackendDevice, wanted: impl Fn(&Kernel) -> boo
     let mut trials = trial::Trials::new(backend, device.location.is_gpu());
     cases::for_each(&device, &mut |case| {
         let (family, dtype) = (case.kernel.family.name(), case.dtype);
-        if !wanted(&case.kernel) {
-            return;
-        }
-        for (layout, outcome) in trials.run(&case) {
+        let layouts: Vec<_> =
+            case.layouts.iter().copied().filter(|_| wanted(&case.kernel)).collect();
+        for (layout, outcome) in trials.run(&case, &layouts) {
             checks.push(Check { family, dtype, layout, case: case.to_string(), outcome });
         }
     });

@@ -34,9 +34,12 @@ impl<'a> Trials<'a> {
         Self { backend, gpu, compiled: HashMap::new(), turn: 0 }
     }
 
-    pub fn run(&mut self, case: &Case) -> Vec<(Layout, Outcome)> {
+    pub fn run(&mut self, case: &Case, layouts: &[Layout]) -> Vec<(Layout, Outcome)> {
         self.turn += 1;
-        let all = |outcome: Outcome| case.layouts.iter().map(|&at| (at, outcome.clone())).collect();
+        if layouts.is_empty() {
+            return Vec::new();
+        }
+        let all = |outcome: Outcome| layouts.iter().map(|&at| (at, outcome.clone())).collect();
         let kernel = match guarded(|| self.compile(&case.kernel)) {
             Ok(Some(kernel)) => kernel,
             Ok(None) => return all(Outcome::Declined),
@@ -54,7 +57,7 @@ impl<'a> Trials<'a> {
             });
             (layout, Outcome::of(result))
         };
-        case.layouts.iter().map(outcome).collect()
+        layouts.iter().map(outcome).collect()
     }
 
     fn compile(&mut self, kernel: &Kernel) -> Result<Option<CompiledKernel>> {

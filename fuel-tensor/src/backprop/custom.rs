@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fuel_graph::DrawTape;
 
-use super::{backward::Pass, recording};
+use super::{backward::Pass, recording, snapshot::Snapshot};
 use crate::{Error, Result, Tensor, lazy::Call};
 
 /// `output`, with `rule` in place of the gradient that it would have.
@@ -80,8 +80,8 @@ impl Call {
 /// same random draws. Weights that it captures get their gradients too.
 ///
 /// The backward pass computes what it has so far on reaching a checkpoint, so that only one
-/// block's activations are alive at a time. The second run sees a captured `Var` as it is then, so
-/// set none between the two.
+/// block's activations are alive at a time. The second run finds each `Var` as the first did, and
+/// sets none.
 ///
 /// ```
 /// # use fuel_tensor::{Device, Var, backprop::checkpoint};
@@ -98,7 +98,7 @@ pub fn checkpoint(
 ) -> Result<Tensor> {
     let call = Call::to("checkpoint");
     let arguments: Vec<_> = inputs.iter().map(|input| input.unchanged()).collect();
-    let (output, draws) = DrawTape::record(|| block(&arguments));
+    let ((output, draws), vars) = Snapshot::record(|| DrawTape::record(|| block(&arguments)));
     let output = output?;
     let is_input = |input: &Tensor| input.node.address() == output.node.address();
     if !output.is_tracked() || arguments.iter().any(is_input) {
@@ -106,7 +106,7 @@ pub fn checkpoint(
     }
     let joint = move |gradient: &Tensor, inputs: &[Tensor], pass: &mut Pass| {
         pass.catch_up(gradient)?;
-        let again = recording(true, || draws.replay(|| block(inputs)))?;
+        let again = recording(true, || vars.replay(|| draws.replay(|| block(inputs))))?;
         call.expect_alike(&again, gradient)?;
         pass.pass_to(&again, gradient)
     };

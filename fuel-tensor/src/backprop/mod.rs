@@ -16,6 +16,7 @@ mod backward;
 mod custom;
 mod record;
 mod rules;
+mod snapshot;
 mod store;
 mod var;
 

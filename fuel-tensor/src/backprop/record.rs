@@ -2,6 +2,8 @@
 
 use std::{
     borrow::Cow,
+    cell::RefCell,
+    mem::ManuallyDrop,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -39,8 +41,8 @@ pub(crate) struct Record {
 
 pub(super) type Edges = SmallVec<[Edge; 2]>;
 
-/// A rule, and the tensors that it is given. They are listed, and not captured, so that a long
-/// history is dropped without recursion.
+/// A rule, and the tensors that it is given. They are listed, and not captured, so that the result
+/// can be among them.
 #[derive(Clone)]
 pub(super) struct Edge {
     pub rule: Rule,
@@ -76,30 +78,31 @@ impl Record {
     pub(super) fn edges(&self) -> MutexGuard<'_, Option<Edges>> {
         self.edges.lock().unwrap_or_else(PoisonError::into_inner)
     }
-
-    /// Lets go of the edges, and moves to `orphans` the records that only they led to.
-    fn release(&mut self, orphans: &mut Vec<Record>) {
-        let edges = self.edges.get_mut().unwrap_or_else(PoisonError::into_inner).take();
-        for Edge { rule, saved } in edges.into_iter().flatten() {
-            if let Rule::ToInput(input, _) = rule {
-                orphans.extend(Arc::into_inner(input));
-            }
-            for tensor in saved {
-                if let Some(History::Recorded(record)) = tensor.history {
-                    orphans.extend(Arc::into_inner(record));
-                }
-            }
-        }
-    }
 }
 
+thread_local! {
+    /// The edges still to drop, while a record is being dropped. It has no destructor, so that it
+    /// serves those of other thread-locals.
+    static DROPPING: ManuallyDrop<RefCell<Option<Vec<Edges>>>> =
+        const { ManuallyDrop::new(RefCell::new(None)) };
+}
+
+// Dropping a long history by recursion would overflow the stack, and a user's rule can hide any
+// part of it in a closure.
 impl Drop for Record {
     fn drop(&mut self) {
-        let mut orphans = Vec::new();
-        self.release(&mut orphans);
-        while let Some(mut orphan) = orphans.pop() {
-            orphan.release(&mut orphans);
-        }
+        let mut next = self.edges.get_mut().unwrap_or_else(PoisonError::into_inner).take();
+        DROPPING.with(|queue| {
+            if let Some(queue) = &mut *queue.borrow_mut() {
+                return queue.extend(next);
+            }
+            queue.replace(Some(Vec::new()));
+            scopeguard::defer!(drop(queue.take()));
+            while let Some(edges) = next {
+                drop(edges);
+                next = queue.borrow_mut().as_mut().and_then(Vec::pop);
+            }
+        });
     }
 }
 

@@ -9,7 +9,10 @@ use std::{
 use fuel_core::shape::ShapeWithOneHole;
 use fuel_graph::Value;
 
-use super::record::{Edges, History, Record};
+use super::{
+    record::{Edges, History, Record},
+    snapshot,
+};
 use crate::{DType, Device, FloatDType, NdArray, Result, Shape, Tensor, WithDType, lazy::Call};
 
 /// A slot that holds a tensor: a weight, say. It dereferences to its own [`Tensor`].
@@ -37,7 +40,8 @@ pub(crate) struct Slot {
 impl Slot {
     /// The value that `own`, which is one of this slot's tensors, now has.
     pub(super) fn value_of(&self, own: &Tensor) -> Value {
-        let value = self.value.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let stored = self.value.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let value = snapshot::read(self.record.number, stored);
         if value.dtype() == own.dtype() {
             return value;
         }
@@ -45,8 +49,13 @@ impl Slot {
         cast.expect("a cast refuses only a shape past the limits, which no value has").node
     }
 
-    fn replace(&self, value: Value) -> Value {
-        std::mem::replace(&mut self.value.lock().unwrap_or_else(PoisonError::into_inner), value)
+    /// Returns the old value, so that it is dropped outside the lock.
+    fn replace(&self, value: Value) -> Option<Value> {
+        let value = snapshot::write(self.record.number, value)?;
+        Some(std::mem::replace(
+            &mut self.value.lock().unwrap_or_else(PoisonError::into_inner),
+            value,
+        ))
     }
 }
 

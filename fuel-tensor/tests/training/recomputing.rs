@@ -77,3 +77,29 @@ fn a_block_may_capture_results_return_its_input_and_be_differentiated_twice() ->
     assert_eq!(gradient(&first.get(&x).unwrap().backward()?, &x), [12. + 2.]);
     Ok(())
 }
+
+#[test]
+fn the_second_run_finds_each_var_as_the_first_did_and_sets_none() -> Result<()> {
+    let (x, weight, calls) = (Var::new(3f64, CPU)?, Var::new(2f64, CPU)?, Var::new(0f64, CPU)?);
+    let (captured, counter) = (weight.clone(), calls.clone());
+    let inner = move |inputs: &[Tensor]| {
+        counter.set(&(counter.as_tensor() + 1.)?)?;
+        inputs[0].mul(&captured)?.mul(&counter)?.sqr()
+    };
+    let y = checkpoint(&[&x], move |inputs| checkpoint(&[&inputs[0]], inner.clone()))?;
+    weight.set(&Tensor::new(100f64, CPU)?)?;
+    let grads = y.backward()?;
+    assert_eq!([gradient(&grads, &x), gradient(&grads, &weight)], [[24.], [36.]]);
+    assert_eq!([values(&weight), values(&calls)], [[100.], [1.]]);
+    Ok(())
+}
+
+#[test]
+fn a_long_history_that_closures_hold_is_dropped_without_recursion() -> Result<()> {
+    let mut x = Var::new(1f64, CPU)?.into_inner();
+    for _ in 0..20_000 {
+        x = checkpoint(&[], move |_| x.neg())?;
+    }
+    assert_eq!(values(&x), [1.]);
+    Ok(())
+}

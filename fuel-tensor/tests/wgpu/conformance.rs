@@ -7,24 +7,42 @@ use fuel_tensor::{
 
 use crate::open;
 
-/// `FUEL_WGPU_BASELINE` and the driver's own settings choose what is tested.
-#[test]
-#[ignore = "needs a wgpu adapter"]
-fn the_suite_passes_and_nothing_is_declined() {
-    let report = conformance::run(&open(Capabilities::default()).0);
+/// Runs the suite's checks of the families that are `wanted`. `FUEL_WGPU_BASELINE` and the driver's
+/// own settings choose what they run on.
+///
+/// Lavapipe takes 20 minutes to compile all their programs. So `FUEL_SUITE_SAMPLE=N` takes a share of
+/// the families whose programs are large, and another share for each `N`.
+fn assert_conforms(wanted: fn(&str) -> bool) {
+    let mut turn = std::env::var("FUEL_SUITE_SAMPLE").ok().map(|n| n.parse::<usize>().unwrap());
+    let report = conformance::run_where(&open(Capabilities::default()).0, |kernel| {
+        let family = kernel.family.name();
+        // Primes, so that no layout always gets the turn.
+        let one_in = match family {
+            "matmul" | "attention" | "conv" => 23,
+            "rows" => 5,
+            _ => 1,
+        };
+        turn = turn.map(|turn| turn + 1);
+        wanted(family) && turn.is_none_or(|turn| turn % one_in == 0)
+    });
     println!("{report}");
     assert!(report.passed() && report.declined().count() == 0);
 }
 
-/// All of the suite that another subgroup width can change.
 #[test]
 #[ignore = "needs a wgpu adapter"]
-fn the_families_that_use_subgroups_pass() {
-    let report = conformance::run_where(&open(Capabilities::default()).0, |kernel| {
-        ["rows", "matmul", "attention"].contains(&kernel.family.name())
-    });
-    println!("{report}");
-    assert!(report.passed() && report.declined().count() == 0);
+fn the_suite_passes_where_it_uses_subgroups() {
+    assert_conforms(uses_subgroups);
+}
+
+#[test]
+#[ignore = "needs a wgpu adapter"]
+fn the_suite_passes_elsewhere() {
+    assert_conforms(|family| !uses_subgroups(family));
+}
+
+fn uses_subgroups(family: &str) -> bool {
+    ["rows", "matmul", "attention"].contains(&family)
 }
 
 #[test]
