@@ -1,7 +1,7 @@
 //! NumPy's files: `.npy` for one array, and `.npz` for several by name.
 //!
 //! Every version, both byte orders and both element orders are read. Dtypes that Fuel lacks widen as
-//! in [`safetensors`](crate::safetensors). Files are replaced whole or not at all.
+//! in [`safetensors`]. Files are replaced whole or not at all.
 //!
 //! ```
 //! use fuel_tensor::{Device, Tensor};
