@@ -123,7 +123,8 @@ impl Bindings {
     /// Adds another entry for instruction `index`, with no buffer yet.
     pub fn repeat(&mut self, index: usize) {
         let value = self.values[index].value.clone();
-        self.values.push(Bound { value, storage: None, held: false, inner_references: 0 });
+        let (storage, held, is_inherited) = (None, false, false);
+        self.values.push(Bound { value, storage, held, is_inherited, inner_references: 0 });
     }
 }
 
