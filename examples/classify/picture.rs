@@ -64,7 +64,7 @@ impl Preparation {
         let pixels = Tensor::from_vec(centre(&scaled, [side; 2]).into_raw(), shape, device)?;
         let fractions = (pixels.to_dtype(DType::F32)? / 255.)?;
         let normal =
-            ((fractions - Tensor::new(&self.mean, device))? / Tensor::new(&self.std, device))?;
+            ((fractions - Tensor::new(self.mean, device))? / Tensor::new(self.std, device))?;
         Ok(normal.permute((0, 3, 1, 2))?)
     }
 }

@@ -93,7 +93,7 @@ fn decoding_plans_little_and_compiles_nothing() -> anyhow::Result<()> {
     for model in ["tiny-gpt2", "tiny-llama"] {
         let device = Device::custom(std::sync::Arc::new(CpuBackend::new()));
         let model = decoders::load(&ModelFiles::open(fixture(model).to_str().unwrap())?, &device)?;
-        let (mut cache, mut ids) = (model.new_cache(), Tensor::new(&[[1u32, 2, 3]], &device)?);
+        let (mut cache, mut ids) = (model.new_cache(), Tensor::new([[1u32, 2, 3]], &device)?);
         let mut decode = |tokens| {
             for _ in 0..tokens {
                 ids = model.next_logits(&ids, &mut cache)?.argmax_keepdim(1)?;

@@ -75,11 +75,11 @@ fn device_types_list_the_cpu_last_and_core_ml_never() {
 #[test]
 fn handles_to_one_backend_share_their_state() -> Result<()> {
     let device = Planted::taking(|_| true).device();
-    let tensor = Tensor::new(&[1f32], &device)?;
+    let tensor = Tensor::new([1f32], &device)?;
     device.set_seed(5)?;
     for handle in [Device::custom(device.as_dyn().clone()), Device::new(device.location())?] {
         assert_eq!(handle.get_current_seed()?, 5);
-        assert_eq!((&tensor + Tensor::new(&[2f32], &handle)?)?.to_vec1::<f32>()?, [3.0]);
+        assert_eq!((&tensor + Tensor::new([2f32], &handle)?)?.to_vec1::<f32>()?, [3.0]);
     }
     Ok(())
 }
@@ -97,10 +97,10 @@ fn only_a_backend_with_native_bf16_defaults_to_it() -> Result<()> {
 
 #[test]
 fn mixing_devices_names_both_and_to_device_mends_it() -> Result<()> {
-    let here = Tensor::new(&[1f32, 2.], &Device::cpu())?;
+    let here = Tensor::new([1f32, 2.], &Device::cpu())?;
     for device in [Planted::taking(|_| true).device(), private_cpu()] {
         assert!(device.is_custom());
-        let there = Tensor::new(&[10f32, 20.], &device)?;
+        let there = Tensor::new([10f32, 20.], &device)?;
         let error = here.add(&there).unwrap_err().to_string();
         assert!(error.contains(&format!("cpu and {}", device.location())), "{error}");
 
@@ -116,7 +116,7 @@ fn mixing_devices_names_both_and_to_device_mends_it() -> Result<()> {
 #[test]
 fn a_declined_kernel_runs_on_the_host_unless_the_device_is_strict() -> Result<()> {
     let device = Planted::taking(|kernel| kernel.family != Family::Matmul).device();
-    let matrix = Tensor::new(&[[1f32, 2.], [3., 4.]], &device)?;
+    let matrix = Tensor::new([[1f32, 2.], [3., 4.]], &device)?;
     let square = matrix.matmul(&matrix)?;
 
     device.set_strict(true);

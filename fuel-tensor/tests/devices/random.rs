@@ -160,7 +160,7 @@ fn integers_are_exact_functions_of_64_or_96_random_bits() -> Result<()> {
 fn bernoulli_draws_follow_their_probabilities() -> Result<()> {
     let device = seeded(7)?;
     for dtype in [DType::BF16, DType::F32, DType::F64] {
-        let chances = Tensor::new(&[[0f64], [0.001], [0.3], [1.]], &device)?.to_dtype(dtype)?;
+        let chances = Tensor::new([[0f64], [0.001], [0.3], [1.]], &device)?.to_dtype(dtype)?;
         let draws = chances.broadcast_as((4, COUNT))?.bernoulli()?;
         assert_eq!(draws.dtype(), DType::Bool);
         let (draws, chances) = (draws.to_vec2::<u8>()?, floats(&chances)?);
@@ -185,11 +185,11 @@ fn categorical_draws_follow_their_weights_at_any_scale() -> Result<()> {
         (DType::U32, 1.0),
     ];
     for (dtype, scale) in scales {
-        let row = (Tensor::new(&weights, &device)? * scale)?.to_dtype(dtype)?;
+        let row = (Tensor::new(weights, &device)? * scale)?.to_dtype(dtype)?;
         let draws = row.broadcast_as((COUNT / 4, 7))?.categorical()?.to_vec1::<u32>()?;
         assert_distributed(draws.into_iter().map(|index| index as usize), &weights);
     }
-    assert_eq!(Tensor::new(&[0.5f32], &device)?.categorical()?.to_scalar::<u32>()?, 0);
+    assert_eq!(Tensor::new([0.5f32], &device)?.categorical()?.to_scalar::<u32>()?, 0);
     Ok(())
 }
 
@@ -219,14 +219,14 @@ fn bad_probabilities_and_weights_fail_the_read() -> Result<()> {
     for fusion in [true, false] {
         device.set_fusion(fusion);
         for bad in [-0.1, 1.1, f32::NAN] {
-            let draws = Tensor::new(&[0.5, bad], &device)?.bernoulli()?;
+            let draws = Tensor::new([0.5, bad], &device)?.bernoulli()?;
             assert_unmet(draws, Requirement::Probability, "bernoulli");
         }
         for bad in [[0., 0.], [1., -1e-9], [f32::NAN, 1.], [1., f32::INFINITY]] {
-            let draws = Tensor::new(&[[1., 2.], bad], &device)?.categorical()?;
+            let draws = Tensor::new([[1., 2.], bad], &device)?.categorical()?;
             assert_unmet(draws, Requirement::Weights, "categorical");
         }
-        assert_unmet(Tensor::new(&[0f32], &device)?.categorical()?, Requirement::Weights, "cat");
+        assert_unmet(Tensor::new([0f32], &device)?.categorical()?, Requirement::Weights, "cat");
     }
     Ok(())
 }
@@ -303,7 +303,7 @@ fn bits_do_not_depend_on_threads_fusion_or_the_order_of_reads() -> Result<()> {
 #[test]
 fn each_draw_is_one_kernel_with_its_readers() -> Result<()> {
     let device = seeded(13)?;
-    let weights = Tensor::new(&[[0.1f32, 0.2, 0.7], [0.5, 0.5, 0.]], &device)?;
+    let weights = Tensor::new([[0.1f32, 0.2, 0.7], [0.5, 0.5, 0.]], &device)?;
     let draws = [
         Tensor::rand(2f32, 3., 99, &device)?.exp()?,
         Tensor::randn(2f32, 3., (9, 11), &device)?.sum(1)?,

@@ -57,7 +57,7 @@ fn branches_and_rollbacks_do_not_see_each_other() -> Result<()> {
 
 #[test]
 fn an_entry_may_be_computed_from_the_cache_that_it_joins() -> Result<()> {
-    let mut series = Tensor::new(&[1i32, 1], &test_device())?;
+    let mut series = Tensor::new([1i32, 1], &test_device())?;
     for len in 2..20 {
         let next = (series.i(len - 1..)? + series.i(len - 2..len - 1))?;
         series = Tensor::cat(&[series, next], 0)?;

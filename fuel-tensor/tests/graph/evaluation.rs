@@ -19,8 +19,8 @@ fn views_constants_and_widening_casts_cost_nothing() -> Result<()> {
 #[test]
 fn a_fault_sticks_to_its_dependents_alone() -> Result<()> {
     let device = private_cpu();
-    let before = (Tensor::new(&[6i32, 7], &device)? + 1.0)?;
-    let (quotient, line) = ((&before / Tensor::new(&[1i32, 0], &device)?)?, line!());
+    let before = (Tensor::new([6i32, 7], &device)? + 1.0)?;
+    let (quotient, line) = ((&before / Tensor::new([1i32, 0], &device)?)?, line!());
     let (after, beside) = ((&quotient + 1.0)?, (&before * 2.0)?);
     assert!(fuel_tensor::eval(&[&after, &beside]).is_err());
     for spoiled in
@@ -49,13 +49,13 @@ fn deep_graphs_need_no_deep_stack() {
     let chain = || {
         let device = private_cpu();
         for read in [true, false] {
-            let mut x = Tensor::new(&[0i64], &device)?;
+            let mut x = Tensor::new([0i64], &device)?;
             for _ in 0..500_000 {
                 x = (x + 1.0)?;
             }
             assert!(!read || x.to_vec1::<i64>()? == [500_000]);
         }
-        let (mut x, other) = (Tensor::new(&[0i64], &device)?, private_cpu());
+        let (mut x, other) = (Tensor::new([0i64], &device)?, private_cpu());
         for _ in 0..5000 {
             x = (x.to_device(&other)? + 1.0)?.to_device(&device)?;
         }
@@ -77,7 +77,7 @@ fn a_loop_that_never_reads_stays_small_and_repeats_its_plans() -> Result<()> {
     let mut mean = Tensor::zeros(4, DType::F32, &device)?;
     let mut halfway = device.counters();
     for step in 0..50_000 {
-        let sample = Tensor::new(&[1f32, 2.0, 3.0, 4.0], &device)?;
+        let sample = Tensor::new([1f32, 2.0, 3.0, 4.0], &device)?;
         mean = (&mean + ((sample - &mean)? / (step + 1) as f64)?)?;
         if step == 25_000 {
             halfway = device.counters();
@@ -122,7 +122,7 @@ fn packing_a_weight_changes_no_bits() -> Result<()> {
 fn indices_along_an_axis_of_one_fail_if_their_input_does() -> Result<()> {
     let column = sample((3, 1), &private_cpu())?;
     assert_eq!(column.argmax(1)?.to_vec1::<u32>()?, [0; 3]);
-    let failing = column.index_select(&Tensor::new(&[3u32], column.device())?, 0)?;
+    let failing = column.index_select(&Tensor::new([3u32], column.device())?, 0)?;
     assert!(failing.argmax(1)?.eval().is_err() && failing.arg_sort_last_dim(true)?.eval().is_err());
     Ok(())
 }

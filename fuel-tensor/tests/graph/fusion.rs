@@ -58,7 +58,7 @@ const FUSED: [(&str, usize, Build); 14] = [
         x.matmul(&gate)?.silu()? * x.matmul(&up.t()?)?
     }),
     ("a lookup and what follows it", 1, |device| {
-        let ids = Tensor::new(&[3u32, 0, 3], device)?;
+        let ids = Tensor::new([3u32, 0, 3], device)?;
         (sample((5, 40), device)?.index_select(&ids, 0)? * 2.0)? + sample(40, device)?
     }),
     ("a chain through a reshape and casts", 1, |device| {
@@ -180,8 +180,8 @@ fn new_sizes_and_numbers_plan_nothing_anew() -> Result<()> {
 #[test]
 fn one_graph_on_two_dtypes_is_two_plans() -> Result<()> {
     let device = private_cpu();
-    assert_eq!((Tensor::new(&[200u8], &device)? + 100.0)?.to_vec1::<u8>()?, [44]);
-    assert_eq!((Tensor::new(&[200i32], &device)? + 100.0)?.to_vec1::<i32>()?, [300]);
+    assert_eq!((Tensor::new([200u8], &device)? + 100.0)?.to_vec1::<u8>()?, [44]);
+    assert_eq!((Tensor::new([200i32], &device)? + 100.0)?.to_vec1::<i32>()?, [300]);
     assert_eq!(device.counters().plans, 2);
     Ok(())
 }

@@ -28,7 +28,7 @@ fn it_is_lazy_takes_views_and_is_planned_once() -> Result<()> {
     let (device, op) = (test_device(), mirror());
     let mut plans = Vec::new();
     for factor in [1f32, 2., -3.] {
-        let x = Tensor::new(&[[1f32, 4.], [2., 5.], [3., 6.]], &device)?.t()?;
+        let x = Tensor::new([[1f32, 4.], [2., 5.], [3., 6.]], &device)?.t()?;
         let before = device.counters().kernels;
         let y = op.apply(&[&x, &Tensor::new(factor, &device)?], x.shape(), DType::F32)?.neg()?;
         assert_eq!(device.counters().kernels, before);
@@ -42,8 +42,8 @@ fn it_is_lazy_takes_views_and_is_planned_once() -> Result<()> {
 #[test]
 fn its_rule_gives_gradients_and_no_rule_is_an_error() -> Result<()> {
     let device = test_device();
-    let (x, factor) = (Var::new(&[[1f32, 2., 3.]], &device)?, Tensor::new(2f32, &device)?);
-    let weights = Tensor::new(&[1f32, 10., 100.], &device)?;
+    let (x, factor) = (Var::new([[1f32, 2., 3.]], &device)?, Tensor::new(2f32, &device)?);
+    let weights = Tensor::new([1f32, 10., 100.], &device)?;
     let loss = |op: &UserOp| op.apply(&[&x, &factor], (1, 3), DType::F32)? * &weights;
     let error = loss(&mirror())?.backward().unwrap_err().to_string();
     assert!(error.starts_with("mirror: input 0 has no gradient"), "{error}");
@@ -90,7 +90,7 @@ fn what_the_code_captures_goes_with_the_op_and_its_results() -> Result<()> {
 
 #[test]
 fn failing_code_is_an_error_that_names_the_op_and_the_device_goes_on() -> Result<()> {
-    let x = Tensor::new(&[1f32, 2.], &test_device())?;
+    let x = Tensor::new([1f32, 2.], &test_device())?;
     let broken = UserOp::new("broken").cpu(|_, _: &mut [f32]| bail!("no such thing"));
     let broken = broken.wgsl("return no_such_thing;").cuda("return no_such_thing;");
     let error = kernels(&[&broken.apply(&[&x], 2, DType::F32)?]).unwrap_err().to_string();

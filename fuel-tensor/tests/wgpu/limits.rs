@@ -34,7 +34,7 @@ fn a_table_larger_than_one_binding_is_read_and_written() -> Result<()> {
     let (device, rows, width) = (weakest(), 50_257, 768);
     let values = (0..rows).flat_map(|row| std::iter::repeat_n(row as f32, width));
     let table = Tensor::from_vec(values.collect(), (rows, width), &device)?;
-    let ids = Tensor::new(&[50_256u32, 0, 43_690, 43_691], &device)?;
+    let ids = Tensor::new([50_256u32, 0, 43_690, 43_691], &device)?;
     let expected = [50_256., 0., 43_690., 43_691.].map(|row: f32| vec![row; width]);
     assert!(table.embedding(&ids)?.to_vec2::<f32>()? == expected);
     assert!(table.i(rows - 1)?.to_vec1::<f32>()? == expected[0]);
@@ -53,7 +53,7 @@ fn a_table_larger_than_one_binding_is_read_and_written() -> Result<()> {
 #[test]
 #[ignore = "needs a wgpu adapter"]
 fn odd_byte_offsets_are_read_and_computed_on() -> Result<()> {
-    let bytes = Tensor::new(&[1u8, 2, 3, 4, 5, 6, 7], &weakest())?.i(1..6)?;
+    let bytes = Tensor::new([1u8, 2, 3, 4, 5, 6, 7], &weakest())?.i(1..6)?;
     assert_eq!(bytes.to_vec1::<u8>()?, [2, 3, 4, 5, 6]);
     let joined = Tensor::cat(&[&bytes, &(&bytes * 2.)?], 0)?;
     assert_eq!(joined.to_vec1::<u8>()?, [2, 3, 4, 5, 6, 4, 6, 8, 10, 12]);

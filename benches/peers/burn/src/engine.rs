@@ -69,7 +69,10 @@ pub mod safetensors {
         let data: Vec<_> = tensors.iter().map(|(name, it)| (name, download(it.clone()))).collect();
         let mut views = Vec::new();
         for (name, data) in &data {
-            views.push((*name, TensorView::new(Dtype::F32, data.shape().to_vec(), data.as_bytes())?));
+            views.push((
+                *name,
+                TensorView::new(Dtype::F32, data.shape().to_vec(), data.as_bytes())?,
+            ));
         }
         Ok(::safetensors::serialize_to_file(views, None, path.as_ref())?)
     }
