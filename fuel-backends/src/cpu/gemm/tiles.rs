@@ -44,7 +44,7 @@ struct Blocking {
 }
 
 impl Blocking {
-    fn new<T>(dims: MatmulDims, panel: usize, is_packed: bool) -> Self {
+    fn new<T>(dims: MatmulDims, panel: usize, is_packed: bool, copies_left: bool) -> Self {
         let MatmulDims { batch, m, n, k } = dims;
         let threads =
             if dims.count().saturating_mul(k) < 2 * GRAIN { 1 } else { threads::available() };
@@ -65,8 +65,9 @@ impl Blocking {
         let rows =
             part_size(m, m.div_ceil(down).clamp(if is_packed { 48 } else { 192 }, 384), STRIP);
         let down = m.div_ceil(rows) * batch;
-        if threads > 1 && down * n.div_ceil(columns) < 4 * threads {
-            columns = part_size(n, n.div_ceil((4 * threads).div_ceil(down)).min(columns), panel);
+        let least_tiles = if copies_left { threads } else { 4 * threads };
+        if threads > 1 && down * n.div_ceil(columns) < least_tiles {
+            columns = part_size(n, n.div_ceil(least_tiles.div_ceil(down)).min(columns), panel);
         }
         Self { rows, columns, block_columns: columns, depth }
     }
@@ -82,7 +83,9 @@ pub(in crate::cpu) fn multiply<T: Number>(
     right: &dyn RightSide<T>,
 ) -> Result<()> {
     let (MatmulDims { batch, m, n, k }, widths) = (dims, Widths::of::<T>(context.arch));
-    let blocking = Blocking::new::<T>(dims, widths.panel, right.stored_row(0, 0).is_some());
+    let (is_packed, copies_left) =
+        (right.stored_row(0, 0).is_some(), !left.get(0).has_plain_rows());
+    let blocking = Blocking::new::<T>(dims, widths.panel, is_packed, copies_left);
     let Blocking { rows, columns, block_columns, depth } = blocking;
     let (down, across) = (m.div_ceil(rows), n.div_ceil(columns));
     let grain = GRAIN.div_ceil((rows.min(m) * columns).saturating_mul(k));
