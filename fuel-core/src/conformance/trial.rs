@@ -160,6 +160,7 @@ impl<'a> Trials<'a> {
         if actual.fault != expected.fault {
             bail!("the fault is {:?}, not {:?}", actual.fault, expected.fault);
         }
+        let mut problems = Vec::new();
         for (output, (expected, actual)) in expected.outputs.iter().zip(&actual.outputs).enumerate()
         {
             let Step { expr, dtype, .. } = case.kernel.body[case.kernel.outputs[output]];
@@ -167,10 +168,13 @@ impl<'a> Trials<'a> {
             let differs = |&at: &usize| !bound.admits(dtype, expected[at], actual[at], self.gpu);
             if let Some(at) = (0..expected.len()).find(differs) {
                 let (actual, expected) = (shown(actual[at], dtype), shown(expected[at], dtype));
-                bail!(
+                problems.push(format!(
                     "element {at} of output {output}, {expr:?} as {dtype}, is {actual}, not {expected}"
-                );
+                ));
             }
+        }
+        if !problems.is_empty() {
+            bail!("{}", problems.join("; "));
         }
         Ok(())
     }

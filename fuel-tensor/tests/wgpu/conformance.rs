@@ -10,15 +10,16 @@ use crate::open;
 /// Runs the suite's checks of the families that are `wanted`. `FUEL_WGPU_BASELINE` and the driver's
 /// own settings choose what they run on.
 ///
-/// Lavapipe takes 20 minutes to compile all their programs. So `FUEL_SUITE_SAMPLE=N` takes a share of
-/// the families whose programs are large, and another share for each `N`.
+/// Lavapipe takes too long for CI to compile all their programs. So `FUEL_SUITE_SAMPLE=N` takes a
+/// share of the families whose programs are large, and another share for each `N`.
 fn assert_conforms(wanted: fn(&str) -> bool) {
     let mut turn = std::env::var("FUEL_SUITE_SAMPLE").ok().map(|n| n.parse::<usize>().unwrap());
     let report = conformance::run_where(&open(Capabilities::default()).0, |kernel| {
         let family = kernel.family.name();
         // Primes, so that no layout always gets the turn.
         let one_in = match family {
-            "matmul" | "attention" | "conv" => 23,
+            "conv" => 47,
+            "matmul" | "attention" => 23,
             "rows" => 5,
             _ => 1,
         };

@@ -180,7 +180,7 @@ impl Dialect for Wgsl<'_> {
             Sign if is_unsigned => return format!("min({value}, 1u)"),
             Floor => return format!("floor({value})"),
             Ceil => return format!("ceil({value})"),
-            Round => return format!("round({value})"),
+            Round => "nearest",
             Recip => return format!("div_{dtype}(1.0, {value})"),
             Neg => "neg",
             Abs => "abs",

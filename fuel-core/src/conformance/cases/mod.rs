@@ -26,6 +26,8 @@ const EPILOGUE: &[Layout] =
 /// What the cases depend on, and where they go.
 struct Suite<'a> {
     gpu: bool,
+    /// A GPU may refuse `F64`, which no other type can stand in for.
+    lacks_f64: bool,
     max_operands: usize,
     /// How many cases there have been of each family, dtype and number of layouts.
     turns: HashMap<(&'static str, DType, usize), usize>,
@@ -34,6 +36,9 @@ struct Suite<'a> {
 
 impl Suite<'_> {
     fn add(&mut self, mut case: Case) {
+        if self.lacks_f64 && case.kernel.uses(DType::F64) {
+            return;
+        }
         // A layout costs a GPU another compilation. Outside `F32`, it is enough that a family and a
         // dtype meet each layout once, and then take them in turns.
         if self.gpu && case.dtype != DType::F32 {
@@ -51,8 +56,9 @@ impl Suite<'_> {
 /// Makes the cases for `device` one at a time, as together they would take much memory.
 pub(super) fn for_each(device: &DeviceDescription, visit: &mut dyn FnMut(Case)) {
     let max_operands = device.limits.max_operands;
-    let mut suite =
-        Suite { gpu: device.location.is_gpu(), max_operands, turns: HashMap::new(), visit };
+    let gpu = device.location.is_gpu();
+    let lacks_f64 = gpu && !device.native_dtypes.contains(&DType::F64);
+    let mut suite = Suite { gpu, lacks_f64, max_operands, turns: HashMap::new(), visit };
     map::add(&mut suite);
     rows::add(&mut suite);
     products::add(&mut suite);

@@ -109,7 +109,14 @@ fn sigmoid_$(x: $) -> $ {
   return fence_$(select(1.0, small, is_negative_$(x)) / (1.0 + small));
 }
 
-fn silu_$(x: $) -> $ { return x * sigmoid_$(x); }
+fn silu_$(x: $) -> $ {
+  // The sigmoid would be flushed to 0 before the product is.
+  if x < -80.0 {
+    let root = exp_$(0.5 * x);
+    return fence_$(x * root) * root;
+  }
+  return x * sigmoid_$(x);
+}
 
 fn gelu_tanh_$(x: $) -> $ {
   return x * sigmoid_$(x * (1.5957691216057308 + 0.07135481627260025 * x * x));

@@ -54,3 +54,6 @@ fn add_pairs_$(a: vec2<$>, b: vec2<$>) -> vec2<$> {
 fn multiply_pairs_$(a: vec2<$>, b: vec2<$>) -> vec2<$> {
   return exact_product_$(a.x, b.x) + vec2(0.0, a.x * b.y + a.y * b.x);
 }
+
+// Some drivers lose the sign of a zero.
+fn nearest_$(x: $) -> $ { return negate_if_$(abs_$(round(x)), is_negative_$(x)); }
