@@ -55,5 +55,12 @@ fn multiply_pairs_$(a: vec2<$>, b: vec2<$>) -> vec2<$> {
   return exact_product_$(a.x, b.x) + vec2(0.0, a.x * b.y + a.y * b.x);
 }
 
-// Some drivers lose the sign of a zero.
-fn nearest_$(x: $) -> $ { return negate_if_$(abs_$(round(x)), is_negative_$(x)); }
+fn nearest_f32(x: f32) -> f32 { return round(x); }
+
+// Mesa's own loses the sign of a zero, and takes some ties to odd.
+fn nearest_f64(x: f64) -> f64 {
+  let low = floor(abs_f64(x));
+  let over = abs_f64(x) - low;
+  let rounds_up = over > 0.5 || (over == 0.5 && floor(0.5 * low) != 0.5 * low);
+  return select(x, negate_if_f64(low + f64(u32(rounds_up)), is_negative_f64(x)), is_finite_f64(x));
+}
