@@ -179,7 +179,7 @@ impl Emit for Rows {
         }
         code.when(worker.is_leader & worker.part.equals(0), || row.store(zero, &known));
         if self.ends_with_a_pass() {
-            worker.pass(|run, along, _| {
+            worker.pass(false, |run, along, _| {
                 run.compute(along, &[], &mut known, |step| self.is_for_last_pass(step));
                 run.store(along, &known);
             });
@@ -198,7 +198,7 @@ struct Reduction<'c> {
 struct Worker<'c> {
     rows: &'c Rows,
     code: &'c Code<'c>,
-    /// A team past the end repeats the last row and stores nothing, as it must reach the barriers.
+    /// A team past the end stands at the last row and stores nothing, as it must reach the barriers.
     row: Value<'c>,
     is_active: Value<'c>,
     is_leader: Value<'c>,
@@ -220,10 +220,11 @@ impl<'c> Worker<'c> {
     }
 
     /// Visits the thread's elements: their run, their place in it, and their index in the row.
-    fn pass(&self, visit: impl FnOnce(&Run<'c>, Value<'c>, Value<'c>)) {
+    /// A team past the end has none, unless it `repeats` the last row.
+    fn pass(&self, repeats: bool, visit: impl FnOnce(&Run<'c>, Value<'c>, Value<'c>)) {
         let (code, Rows { body, team, len, inner, split, .. }) = (self.code, self.rows);
         let start = (self.part * team.size + self.member) * body.lanes;
-        let start = self.is_active.select(start, *len);
+        let start = if repeats { start } else { self.is_active.select(start, *len) };
         let parts = split.as_ref().map_or(code.index(1), |split| code.index(split.parts.size()));
         let step = parts * (team.size * body.lanes);
         match inner {
@@ -242,7 +243,9 @@ impl<'c> Worker<'c> {
     }
 
     fn take_elements(&self, known: &Known<'c>, reductions: &[Reduction<'c>]) {
-        self.pass(|run, along, index| {
+        // The totals of no elements could raise a fault that no row has.
+        let repeats = self.rows.body.steps().iter().any(can_fault);
+        self.pass(repeats, |run, along, index| {
             let mut known = known.clone();
             run.compute(along, &[], &mut known, |step| reductions.iter().any(|it| it.of == step));
             reductions.iter().for_each(|it| it.total.add(&known[it.of], index));

@@ -1,6 +1,6 @@
 //! Reductions, and the kernels that are built from several.
 
-use super::{FEW, FLOATS, Suite};
+use super::{EPILOGUE, FEW, FLOATS, Suite};
 use crate::{
     DType, Scalar,
     conformance::{
@@ -65,7 +65,17 @@ pub(super) fn add(suite: &mut Suite) {
     }
     for shape in [[7, 33, 1], [2, 37, 19], [2, 9001, 1], [1, 131, 1031]] {
         suite.add(by_position(shape).in_layouts(FEW));
+        suite.add(quotient_of_totals(shape).in_layouts(EPILOGUE));
     }
+}
+
+/// No row's total is 0, so only a row that is not there could fault.
+fn quotient_of_totals(shape: [usize; 3]) -> Case {
+    let mut case = along("quotient of totals", DType::I32, shape);
+    let x = case.load_filled(|_| Scalar::Int(3));
+    let total = case.reduce(ReduceOp::Sum, x);
+    case.store(|case| case.binary(BinaryOp::Div, total, total));
+    case
 }
 
 /// A case along the middle axis of `shape`. A last axis of 1 is left out, as it is in programs.
