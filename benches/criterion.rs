@@ -9,13 +9,12 @@ use criterion::{Criterion, SamplingMode};
 use fuel_benches::operands::write_task;
 use fuel_benches::rows::Row;
 use fuel_benches::worker::Runner;
-use fuel_examples::embedder::DEFAULT_MODEL;
 use fuel_tensor::{Device, DeviceLocation};
 use tempfile::TempDir;
 
 fn prepare(row: &Row, location: DeviceLocation) -> Result<Runner> {
     let folder = TempDir::new()?;
-    Runner::new(&write_task(row, DEFAULT_MODEL, folder.path())?, &Device::new(location)?)
+    Runner::new(&write_task(row, None, folder.path())?, &Device::new(location)?)
 }
 
 fn main() {

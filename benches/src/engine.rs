@@ -6,6 +6,7 @@ use fuel_examples::bert::Bert;
 use fuel_examples::embedder::read_bert_config;
 use fuel_examples::model_files::ModelFiles;
 pub use fuel_examples::transformer;
+use fuel_examples::{decoders, resnet::ResNet};
 pub use fuel_tensor::{D, DType, Device, Module, Result, Tensor, nn, safetensors};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -27,4 +28,25 @@ pub fn load_bert(
     Ok(move |tokens: &Tensor, segments: &Tensor, mask: &Tensor| {
         bert.forward(tokens, segments, mask)
     })
+}
+
+pub fn load_resnet(
+    architecture: &str,
+    folder: &Path,
+    device: &Device,
+) -> anyhow::Result<impl Module + use<>> {
+    let weights = ModelFiles::open(&folder.to_string_lossy())?.weights(DType::F32, device)?;
+    Ok(ResNet::load(architecture, 1000, weights)?)
+}
+
+type Cache = Vec<nn::kv_cache::KvCache>;
+
+/// The model in `folder`, as a function from new tokens to the next one's logits, and an empty cache.
+pub fn load_decoder(
+    folder: &Path,
+    device: &Device,
+) -> anyhow::Result<(impl Fn(&Tensor, &mut Cache) -> Result<Tensor> + use<>, Cache)> {
+    let decoder = decoders::load(&ModelFiles::open(&folder.to_string_lossy())?, device)?;
+    let cache = decoder.new_cache();
+    Ok((move |tokens: &Tensor, cache: &mut Cache| decoder.next_logits(tokens, cache), cache))
 }

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use fuel_examples::embedder::read_bert_config;
-use fuel_examples::model_files::ModelFiles;
+use fuel_examples::model_files::{ModelFiles, read_json};
 use fuel_tensor::{DType, Device, Tensor, safetensors};
+use serde_json::Value;
 
 use crate::protocol::Task;
 use crate::rows::Row;
@@ -31,7 +31,9 @@ enum Role {
 pub enum Fill {
     /// F32, normal, with this standard deviation.
     Normal(f32),
-    /// I64, spread over the model's vocabulary. A workload with such an operand gets the model.
+    /// BF16, standard normal.
+    Halves,
+    /// I64, spread over the model's vocabulary.
     TokenIds,
     /// I64, spread from 0 up to this number.
     IdsBelow(usize),
@@ -67,10 +69,11 @@ impl Operand {
         let shape = self.shape.as_slice();
         Ok(match self.fill {
             Fill::Normal(deviation) => Tensor::randn(0f32, deviation, shape, cpu)?,
+            Fill::Halves => Tensor::randn(0f32, 1., shape, cpu)?.to_dtype(DType::BF16)?,
             Fill::TokenIds => {
-                let config = read_bert_config(&model.context("no model")?.join("config.json"))?;
-                let last = (config.vocab_size - 1) as f32;
-                Tensor::rand(0f32, last, shape, cpu)?.to_dtype(DType::I64)?
+                let config: Value = read_json(&model.context("no model")?.join("config.json"))?;
+                let end = config["vocab_size"].as_i64().context("the model has no vocabulary")?;
+                Tensor::randint(0, end, shape, cpu)?
             }
             Fill::IdsBelow(end) => Tensor::randint(0, end as i64, shape, cpu)?,
             Fill::ZeroIds => Tensor::zeros(shape, DType::I64, cpu)?,
@@ -86,19 +89,18 @@ impl Operand {
 }
 
 /// Writes the operands of `row` into `folder`, the same on every run. `model` is a hub name or a
-/// folder, and is fetched only if the row runs it.
-pub fn write_task(row: &Row, model: &str, folder: &Path) -> Result<Task> {
+/// folder, which takes the place of the workload's own.
+pub fn write_task(row: &Row, model: Option<&str>, folder: &Path) -> Result<Task> {
     let operands = (row.workload.operands)(&row.sizes);
-    let runs_model = operands.iter().any(|operand| operand.fill == Fill::TokenIds);
     let trains = operands.iter().any(|operand| operand.role == Role::Trained);
     let task = Task {
         workload: row.workload.name.to_owned(),
         sizes: row.sizes.clone(),
         weights: folder.join("weights.safetensors"),
         inputs: folder.join("inputs.safetensors"),
-        model: match runs_model {
-            true => Some(model_folder(model)?),
-            false => trains.then(|| folder.to_owned()),
+        model: match row.workload.model {
+            Some(own) => Some(model_folder(model.unwrap_or(own))?),
+            None => trains.then(|| folder.to_owned()),
         },
     };
     let trained = folder.join("model.safetensors");
@@ -119,7 +121,7 @@ pub fn write_task(row: &Row, model: &str, folder: &Path) -> Result<Task> {
 
 fn model_folder(model: &str) -> Result<PathBuf> {
     let files = ModelFiles::open(model)?;
-    read_bert_config(&files.path("config.json")?)?;
+    files.path("config.json")?;
     let mut folder = std::path::absolute(files.path("model.safetensors")?)?;
     folder.pop();
     Ok(folder)

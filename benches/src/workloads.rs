@@ -12,7 +12,7 @@ use crate::engine::transformer::{Config, Transformer};
 use crate::engine::{self, D, DType, Device, Module, Result, Tensor};
 use crate::protocol::Task;
 
-/// A task's weights and inputs, by the names that `rows.rs` gives them.
+/// A task's weights and inputs, by the names that `catalogue.rs` gives them.
 pub type Operands = HashMap<String, Tensor>;
 
 /// Records a workload's graph anew.
@@ -20,13 +20,26 @@ pub type Forward = Box<dyn Fn(&Operands) -> Result<Tensor>>;
 
 pub fn build(task: &Task, device: &Device) -> anyhow::Result<Forward> {
     let (sizes, device) = (task.sizes.clone(), device.clone());
+    let model = || task.model.as_ref().context("no model");
     Ok(match task.workload.as_str() {
-        "bert" => {
-            let bert = engine::load_bert(task.model.as_ref().context("no model")?, &device)?;
+        "bert" | "bert-base" => {
+            let bert = engine::load_bert(model()?, &device)?;
             Box::new(move |t| bert(&t["tokens"], &t["segments"], &t["mask"]))
         }
-        "matmul" => Box::new(|t| t["x"].matmul(&t["weight"].t()?)),
-        "matmul-fresh" => Box::new(|t| t["a"].matmul(&t["b"])),
+        name @ ("resnet18" | "resnet50") => {
+            let resnet = engine::load_resnet(name, model()?, &device)?;
+            Box::new(move |t| resnet.forward(&t["images"]))
+        }
+        "prompt" | "decode" => {
+            let (decoder, mut cache) = engine::load_decoder(model()?, &device)?;
+            if let Some(past) = engine::safetensors::load(&task.weights, &device)?.get("past") {
+                engine::finish(&decoder(past, &mut cache)?)?;
+            }
+            Box::new(move |t| decoder(&t["tokens"], &mut cache.clone()))
+        }
+        "conv" => Box::new(move |t| t["x"].conv2d(&t["weight"], sizes[4] / 2, sizes[5], 1, 1)),
+        "matmul" | "matmul-bf16" => Box::new(|t| t["x"].matmul(&t["weight"].t()?)),
+        "matmul-fresh" | "matmul-batched" => Box::new(|t| t["a"].matmul(&t["b"])),
         "linear-gelu" => Box::new(|t| {
             let linear = nn::Linear::new(t["weight"].clone(), Some(t["bias"].clone()));
             linear.forward(&t["x"])?.gelu_erf()
@@ -44,7 +57,7 @@ pub fn build(task: &Task, device: &Device) -> anyhow::Result<Forward> {
     })
 }
 
-/// The model of a `train` row, whose sizes `rows.rs` explains.
+/// The model of a `train` row, whose sizes `catalogue.rs` explains.
 pub fn transformer_config(sizes: &[usize]) -> Config {
     let (context, layers, heads, vocabulary) = (sizes[1], sizes[2], sizes[3], sizes[5]);
     Config { vocabulary, context, width: heads * sizes[4], heads, layers }

@@ -2,24 +2,26 @@
 
 use std::process::Command;
 
-use fuel_benches::rows::WORKLOADS;
+use fuel_benches::{catalogue::WORKLOADS, rows::Workload};
 
 const TINY_BERT: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/tests/fixtures/tiny-bert");
+const TINY_LLAMA: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/tests/fixtures/tiny-llama");
 
 /// The exit code, stdout and stderr of a brief comparison.
 fn compare(args: &[&str]) -> (Option<i32>, String, String) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_compare"));
-    command.args(["--rounds", "2", "--turn-ms", "1", "--model", TINY_BERT]).args(args);
+    command.args(["--rounds", "2", "--turn-ms", "1"]).args(args);
     let output = command.output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     (output.status.code(), text(output.stdout), text(output.stderr))
 }
 
-#[test]
-fn every_workload_runs_in_fuel() {
+fn run_in_fuel(is_chosen: impl Fn(&&Workload) -> bool, options: &[&str]) {
     let rows: Vec<String> = WORKLOADS
         .iter()
+        .filter(is_chosen)
         .map(|workload| {
             // Unequal sizes, so that an operand with its axes swapped does not fit.
             let sizes: Vec<_> =
@@ -27,12 +29,32 @@ fn every_workload_runs_in_fuel() {
             format!("{}:{}", workload.name, sizes.join("x"))
         })
         .collect();
-    let (code, table, stderr) = compare(&["--peers", "fuel", "--rows", &rows.join(",")]);
+    let (code, table, stderr) = compare(&[&["--peers", "fuel", "--rows", &rows.join(",")], options].concat());
     assert_eq!(code, Some(0), "{stderr}");
     for row in rows {
         let line = table.lines().find(|line| line.starts_with(&format!("| `{row}` |")));
-        assert!(line.is_some_and(|line| line.ends_with("s | – |")), "{row} has no time:\n{table}");
+        assert!(line.is_some_and(|line| line.contains("s | – |")), "{row} has no time:\n{table}");
     }
+}
+
+#[test]
+fn workloads_run_in_fuel() {
+    run_in_fuel(|it| it.model.is_none() || it.name.starts_with("bert"), &["--model", TINY_BERT]);
+    run_in_fuel(|it| ["prompt", "decode"].contains(&it.name), &["--model", TINY_LLAMA]);
+}
+
+#[test]
+#[ignore = "downloads ResNet-18 and ResNet-50"]
+fn resnets_run_in_fuel() {
+    run_in_fuel(|it| it.name.starts_with("resnet"), &[]);
+}
+
+#[test]
+fn every_op_of_the_breadth_benchmark_runs_in_fuel() {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_breadth"));
+    let output = command.args(["--alone", "--scales", "tiny", "--time-ms", "0"]).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(String::from_utf8_lossy(&output.stdout).contains("transposed | both |"));
 }
 
 #[test]
@@ -40,7 +62,7 @@ fn peer_that_does_not_train_is_not_applicable() {
     let args = ["--peers", "openvino", "--python", "./absent", "--rows", "train:1x2x1x1x2x3"];
     let (code, table, stderr) = compare(&args);
     assert_eq!(code, Some(0), "{stderr}");
-    assert!(table.contains("s | n/a | – |"), "{table}");
+    assert!(table.contains("s | – | – |"), "{table}");
 }
 
 #[cfg(target_os = "linux")]
@@ -68,7 +90,7 @@ fn peer_that_cannot_start_is_reported() {
 
 #[test]
 fn failure_at_one_row_leaves_the_next() {
-    let (code, table, _) = compare(&["--peers", "fuel", "--rows", "bert:1x999,bert:1x4"]);
+    let (code, table, _) = compare(&["--peers", "fuel", "--model", TINY_BERT, "--rows", "bert:1x999,bert:1x4"]);
     assert_eq!(code, Some(1));
     assert!(table.contains("| `bert:1x999` | failed |"), "{table}");
     assert!(table.contains("| `bert:1x4` |") && !table.contains("`bert:1x4` | failed"), "{table}");
@@ -77,7 +99,7 @@ fn failure_at_one_row_leaves_the_next() {
 #[test]
 fn wrong_row_is_explained() {
     for (row, expected) in [
-        ("matmull", "choose from bert, matmul"),
+        ("matmull", "choose from bert, bert-base"),
         ("matmul:4x4", "matmul:<m>x<k>x<n>"),
         ("softmax:0x4", "above zero"),
     ] {

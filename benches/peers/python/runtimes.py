@@ -104,8 +104,15 @@ def training(peer: str, task: Task, weights: dict[str, Tensor]) -> Compiled:
     return Compiled(torch.__version__, run)
 
 
+def llama_cpp(task: Task, weights: dict[str, Tensor]) -> Compiled:
+    import llama_cpp_peer
+
+    return Compiled(*llama_cpp_peer.load(str(task.model), weights.get("past")), takes_numpy=True)
+
+
 RUNTIMES = {
     "pytorch": pytorch,
+    "reference": pytorch,
     "torch-compile": torch_compile,
     "onnxruntime": onnxruntime,
     "openvino": openvino,

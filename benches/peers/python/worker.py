@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from runtimes import RUNTIMES, training
+from runtimes import RUNTIMES, llama_cpp, training
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 from workloads import Task, Workload
@@ -18,10 +18,12 @@ WARM_UP_CALLS = 2
 
 def renewed(tensor: Tensor) -> Tensor:
     """A copy made by one thread, as the Rust peers' are, in PyTorch's aligned memory."""
+    if torch.get_default_dtype() == torch.float64 and tensor.is_floating_point():
+        tensor = tensor.double()
     if torch.get_default_device().type != "cpu":
         return tensor.to(torch.get_default_device(), copy=True)
     copy = torch.empty_like(tensor)
-    np.copyto(copy.numpy(), tensor.numpy())
+    np.copyto(copy.view(torch.uint8).numpy(), tensor.view(torch.uint8).numpy())
     return copy
 
 
@@ -37,11 +39,15 @@ class Runner:
             start = load_file(f"{task.model}/model.safetensors")
             start = {name: renewed(weight) for name, weight in start.items()}
             self.compiled = training(peer, task, start)
+        elif peer == "llama-cpp":
+            self.compiled = llama_cpp(task, weights)
         else:
-            workload = Workload(task, weights, list(inputs)).to(torch.get_default_device())
+            # Only OpenVINO widens 16-bit weights as it reads them.
+            workload = Workload(task, weights, list(inputs), keeps_halves=peer == "openvino")
+            workload.to(torch.get_default_device())
             self.compiled = RUNTIMES[peer](workload, self.inputs)
         self.is_on_cuda = torch.get_default_device().type == "cuda"
-        for _ in range(WARM_UP_CALLS):
+        for _ in range(WARM_UP_CALLS if peer != "reference" or self.is_training else 0):
             self.call()
 
     def call(self) -> tuple[Any, float]:
@@ -79,6 +85,8 @@ def serve(peer: str, device: str) -> None:
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
     torch.set_grad_enabled(False)
+    if peer == "reference":
+        torch.set_default_dtype(torch.float64)
     if device != "cpu":
         torch.cuda.set_device(device)
         torch.set_default_device(device)

@@ -1,4 +1,4 @@
-"""What each workload computes, in PyTorch. `benches/src/rows.rs` names the operands."""
+"""What each workload computes, in PyTorch. `benches/src/catalogue.rs` names the operands."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,6 +6,8 @@ from functools import partial
 
 import torch
 import torch.nn.functional as F
+from decoder import Decoder
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 Forward = Callable[..., Tensor]
@@ -28,12 +30,27 @@ class Bert(nn.Module):
         # Imported here because it takes seconds, which the other rows need not wait.
         from transformers import BertModel
 
-        self.bert = BertModel.from_pretrained(folder, add_pooling_layer=False, dtype=torch.float32)
+        dtype = torch.get_default_dtype()
+        self.bert = BertModel.from_pretrained(folder, add_pooling_layer=False, dtype=dtype)
 
     def forward(self, tokens: Tensor, segments: Tensor, mask: Tensor) -> Tensor:
         output = self.bert(input_ids=tokens, token_type_ids=segments, attention_mask=mask)
         states: Tensor = output.last_hidden_state
         return states
+
+
+class ResNet(nn.Module):
+    def __init__(self, architecture: str, folder: str) -> None:
+        super().__init__()
+        import timm
+
+        resnet = timm.create_model(architecture).eval()
+        resnet.load_state_dict(load_file(f"{folder}/model.safetensors"))
+        self.resnet = resnet
+
+    def forward(self, images: Tensor) -> Tensor:
+        logits: Tensor = self.resnet(images)
+        return logits
 
 
 def tiny_ops(count: int, x: Tensor, y: Tensor, z: Tensor) -> Tensor:
@@ -50,14 +67,20 @@ def tiny_ops(count: int, x: Tensor, y: Tensor, z: Tensor) -> Tensor:
     return x
 
 
-def forward_of(task: Task) -> Forward:
+def forward_of(task: Task, past: Tensor | None, keeps_halves: bool) -> Forward:
     """The workload as a function whose parameters are its operands."""
     match task.workload:
-        case "bert" if task.model:
+        case "bert" | "bert-base" if task.model:
             return Bert(task.model)
-        case "matmul":
+        case "resnet18" | "resnet50" if task.model:
+            return ResNet(task.workload, task.model)
+        case "prompt" | "decode" if task.model:
+            return Decoder(task.model, past, keeps_halves)
+        case "conv":
+            return lambda x, weight: F.conv2d(x, weight, None, task.sizes[5], task.sizes[4] // 2)
+        case "matmul" | "matmul-bf16":
             return lambda x, weight: F.linear(x, weight)
-        case "matmul-fresh":
+        case "matmul-fresh" | "matmul-batched":
             return lambda a, b: a @ b
         case "linear-gelu":
             return lambda x, weight, bias: F.gelu(F.linear(x, weight, bias))
@@ -79,9 +102,11 @@ def forward_of(task: Task) -> Forward:
 class Workload(nn.Module):
     """A task as a module that owns its weights, so that compilers take them as constants."""
 
-    def __init__(self, task: Task, weights: dict[str, Tensor], input_names: list[str]) -> None:
+    def __init__(
+        self, task: Task, weights: dict[str, Tensor], input_names: list[str], keeps_halves: bool
+    ) -> None:
         super().__init__()
-        self.compute = forward_of(task)
+        self.compute = forward_of(task, weights.pop("past", None), keeps_halves)
         self.is_random = task.workload == "randn"
         self.input_names = input_names
         self.weight_names = list(weights)

@@ -5,9 +5,10 @@ use std::process::Command;
 
 use anyhow::{Context, Result, anyhow};
 use fuel_benches::operands::write_task;
+use fuel_benches::process::Process;
 use fuel_benches::protocol::{Request, Task};
 use fuel_benches::rows::{Expect, Row};
-use fuel_tensor::{Device, safetensors};
+use fuel_tensor::{DType, Device, safetensors};
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
@@ -15,11 +16,17 @@ use crate::Args;
 use crate::check::{self, Output};
 use crate::memory::Baseline;
 use crate::peers::Peer;
-use crate::process::Process;
 
-/// The seconds that each of a peer's calls took or the bytes that it needed, or why it failed.
-/// There are no figures for a row that the peer does not take.
-pub type Outcome = Result<Vec<f64>>;
+/// What was measured of a peer at one row, or why it failed.
+pub type Outcome = Result<Figures>;
+
+#[derive(Default)]
+pub struct Figures {
+    /// The seconds that each call took, or the bytes needed. None if it does not take the row.
+    pub samples: Vec<f64>,
+    /// The largest difference from the F64 result, as a share of the largest value.
+    pub error: Option<f64>,
+}
 
 /// A peer and its process.
 pub struct Contestant {
@@ -49,17 +56,28 @@ impl Contestant {
         self.ask::<()>(&Request::Save { path: path.clone() })?;
         let tensors = safetensors::load(path, &Device::cpu())?;
         let output = tensors.get("output").context("it saved no output")?;
-        Ok(Output { shape: output.dims().to_vec(), values: output.flatten_all()?.to_vec1()? })
+        let values = output.flatten_all()?.to_dtype(DType::F64)?.to_vec1()?;
+        Ok(Output { shape: output.dims().to_vec(), values })
     }
 }
 
-/// One outcome for each contestant.
-pub fn run(row: &Row, contestants: &mut [Contestant], args: &Args) -> Result<Vec<Outcome>> {
+/// One outcome for each contestant. Without a `judge`, they are checked against each other.
+pub fn run(
+    row: &Row,
+    contestants: &mut [Contestant],
+    judge: Option<&mut Contestant>,
+    args: &Args,
+) -> Result<Vec<Outcome>> {
     let folder = TempDir::new()?;
-    let task = write_task(row, &args.model, folder.path())?;
+    let task = write_task(row, args.model.as_deref(), folder.path())?;
 
-    let mut outcomes: Vec<Outcome> = contestants.iter().map(|_| Ok(Vec::new())).collect();
+    let mut outcomes: Vec<Outcome> = contestants.iter().map(|_| Ok(Figures::default())).collect();
     let mut reference = None;
+    if let Some(judge) = judge
+        && let Err(error) = qualify(judge, row, &task, folder.path(), &mut reference)
+    {
+        eprintln!("{row}: {} failed: {error:#}", judge.peer.title());
+    }
     // Fuel goes last, so that it is judged by a peer and never judges one.
     for index in (1..contestants.len()).chain([0]) {
         let contestant = &mut contestants[index];
@@ -67,10 +85,9 @@ pub fn run(row: &Row, contestants: &mut [Contestant], args: &Args) -> Result<Vec
             continue;
         }
         eprintln!("{row}: preparing {}", contestant.peer.title());
-        if let Err(error) = qualify(contestant, row, &task, folder.path(), &mut reference) {
-            eprintln!("{row}: {} failed: {error:#}", contestant.peer.title());
-            outcomes[index] = Err(error);
-        }
+        outcomes[index] = qualify(contestant, row, &task, folder.path(), &mut reference)
+            .map(|error| Figures { samples: Vec::new(), error })
+            .inspect_err(|error| eprintln!("{row}: {} failed: {error:#}", contestant.peer.title()));
     }
 
     eprintln!("{row}: timing");
@@ -79,12 +96,12 @@ pub fn run(row: &Row, contestants: &mut [Contestant], args: &Args) -> Result<Vec
         // A different peer starts each round, in case the machine's speed has a rhythm.
         for place in 0..contestants.len() {
             let index = (place + round) % contestants.len();
-            let (Ok(times), true) = (&mut outcomes[index], contestants[index].peer.takes(row))
+            let (Ok(figures), true) = (&mut outcomes[index], contestants[index].peer.takes(row))
             else {
                 continue;
             };
             match contestants[index].ask::<Vec<f64>>(&turn) {
-                Ok(more) => times.extend(more),
+                Ok(more) => figures.samples.extend(more),
                 Err(error) => outcomes[index] = Err(error),
             }
         }
@@ -97,11 +114,11 @@ pub fn weigh(row: &Row, contestants: &mut [Contestant], args: &Args) -> Result<V
     // The same work at tiny sizes comes first, so that libraries and threads do not count.
     let tiny = Row { sizes: row.sizes.iter().map(|&size| size.min(2)).collect(), ..row.clone() };
     let folders = [TempDir::new()?, TempDir::new()?];
-    let tiny = Request::Prepare(write_task(&tiny, &args.model, folders[0].path())?);
-    let full = Request::Prepare(write_task(row, &args.model, folders[1].path())?);
+    let tiny = Request::Prepare(write_task(&tiny, args.model.as_deref(), folders[0].path())?);
+    let full = Request::Prepare(write_task(row, args.model.as_deref(), folders[1].path())?);
     let weigh = |contestant: &mut Contestant| {
         if !contestant.peer.takes(row) {
-            return Ok(Vec::new());
+            return Ok(Figures::default());
         }
         eprintln!("{row}: weighing {}", contestant.peer.title());
         contestant.process = None;
@@ -109,31 +126,40 @@ pub fn weigh(row: &Row, contestants: &mut [Contestant], args: &Args) -> Result<V
         let baseline = Baseline::of(contestant.process.as_ref().context("no process")?.id())?;
         contestant.ask::<String>(&full)?;
         contestant.ask::<Vec<f64>>(&Request::Time { seconds: f64::from(args.turn_ms) / 1e3 })?;
-        Ok(vec![baseline.growth()?])
+        Ok(Figures { samples: vec![baseline.growth()?], error: None })
     };
     Ok(contestants.iter_mut().map(weigh).collect())
 }
 
 /// Prepares a contestant and checks its result. The first with a result becomes the reference.
+/// Returns its error, if the reference is in F64.
 fn qualify(
     contestant: &mut Contestant,
     row: &Row,
     task: &Task,
     folder: &Path,
     reference: &mut Option<(Peer, Output)>,
-) -> Result<()> {
+) -> Result<Option<f64>> {
     contestant.version = Some(contestant.ask(&Request::Prepare(task.clone()))?);
     let output = contestant.output(folder)?;
     match (row.workload.expect, &reference) {
         (Expect::FreshNormals, _) => {
-            check::fresh_normals(&output, &contestant.output(folder)?, row.sizes[0])
+            check::fresh_normals(&output, &contestant.output(folder)?, row.sizes[0]).map(|()| None)
         }
-        (Expect::SameValues, Some((peer, expected))) => check::same_values(&output, expected)
-            .with_context(|| format!("it disagrees with {}", peer.title())),
-        (Expect::SameValues, None) => {
+        (expect, Some((peer, expected))) => {
+            // llama.cpp rounds activations to the dtype of its weights.
+            let tolerance = match (expect, contestant.peer) {
+                (Expect::SameHalves, _) | (_, Peer::LlamaCpp) => check::HALF_TOLERANCE,
+                _ => check::F32_TOLERANCE,
+            };
+            let error = check::same_values(&output, expected, tolerance)
+                .with_context(|| format!("it disagrees with {}", peer.title()))?;
+            Ok((*peer == Peer::Reference).then_some(error))
+        }
+        (_, None) => {
             check::finite(&output)?;
             *reference = Some((contestant.peer, output));
-            Ok(())
+            Ok(None)
         }
     }
 }

@@ -1,10 +1,11 @@
 //! Times the same work in Fuel and its peers, and prints a Markdown table.
 
+mod chart;
 mod check;
 mod contest;
+mod limits;
 mod memory;
 mod peers;
-mod process;
 mod report;
 
 use std::num::NonZeroUsize;
@@ -13,12 +14,13 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use clap::{Parser, ValueEnum};
-use fuel_benches::rows::{Row, WORKLOADS};
-use fuel_examples::embedder::DEFAULT_MODEL;
+use fuel_benches::{catalogue::WORKLOADS, rows::Row};
 use fuel_tensor::{Device, DeviceLocation};
 
 use contest::Contestant;
+use limits::Limits;
 use peers::Peer;
+use report::Line;
 
 /// Times the same work in Fuel and its peers, and prints a Markdown table.
 ///
@@ -56,9 +58,13 @@ struct Args {
     #[arg(long)]
     threads: Option<NonZeroUsize>,
 
-    /// The model of the `bert` rows: a hub name or a folder
-    #[arg(long, default_value = DEFAULT_MODEL)]
-    model: String,
+    /// A hub name or a folder, in place of the chosen rows' own model
+    #[arg(long)]
+    model: Option<String>,
+
+    /// Also draw the model rows, in this SVG file
+    #[arg(long, conflicts_with = "memory")]
+    chart: Option<PathBuf>,
 
     /// An interpreter that has the Python peers [default: install them in
     /// benches/peers/python/.venv]
@@ -109,14 +115,28 @@ fn run(args: Args) -> Result<ExitCode> {
         .map(|&peer| Contestant::new(peer, installer.command(peer)))
         .collect();
 
-    let mut results = Vec::new();
+    let has_python = contestants.iter().any(|contestant| contestant.peer.is_python());
+    let mut judge =
+        has_python.then(|| Contestant::new(Peer::Reference, installer.command(Peer::Reference)));
+    let has_limits = args.device.is_cpu() && !args.memory && args.model.is_none();
+    let limits = has_limits.then(|| Limits::measure(threads)).transpose()?;
+
+    let mut lines = Vec::new();
     for row in rows {
-        let measure = if args.memory { contest::weigh } else { contest::run };
-        let outcomes = measure(&row, &mut contestants, &args)
-            .with_context(|| format!("cannot set up {row}"))?;
-        results.push((row, outcomes));
+        let outcomes = match args.memory {
+            true => contest::weigh(&row, &mut contestants, &args),
+            false => contest::run(&row, &mut contestants, judge.as_mut(), &args),
+        };
+        let outcomes = outcomes.with_context(|| format!("cannot set up {row}"))?;
+        let work = (row.workload.work)(&row.sizes);
+        let least_time = limits.as_ref().and_then(|limits| limits.least_time(work));
+        lines.push(Line { row, outcomes, least_time });
     }
-    report::write(&mut std::io::stdout(), &contestants, &results, threads, &args)?;
-    let all_ran = results.iter().flat_map(|(_, outcomes)| outcomes).all(Result::is_ok);
+    report::write(&mut std::io::stdout(), &contestants, &lines, (threads, limits.as_ref()), &args)?;
+    if let Some(path) = &args.chart {
+        let models: Vec<_> = lines.iter().filter(|line| line.row.workload.is_model()).collect();
+        chart::write(path, &contestants, &models)?;
+    }
+    let all_ran = lines.iter().flat_map(|line| &line.outcomes).all(Result::is_ok);
     Ok(if all_ran { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

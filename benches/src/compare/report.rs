@@ -2,46 +2,103 @@
 
 use std::io::{self, Write};
 
-use fuel_benches::rows::Row;
+use fuel_benches::{
+    figures::{duration, geometric_mean, median},
+    rows::Row,
+};
 
-use crate::Args;
-use crate::contest::{Contestant, Outcome};
+use crate::{
+    Args,
+    contest::{Contestant, Outcome},
+    limits::Limits,
+};
 
-/// Writes the table, how it was measured, and each failure. Fuel is the first contestant.
+/// One row's results. Fuel is the first contestant.
+pub struct Line {
+    pub row: Row,
+    pub outcomes: Vec<Outcome>,
+    /// The seconds that the hardware needs, and which of its limits sets them.
+    pub least_time: Option<(f64, &'static str)>,
+}
+
+impl Line {
+    pub fn median(&self, contestant: usize) -> Option<f64> {
+        median(&self.outcomes[contestant].as_ref().ok()?.samples)
+    }
+
+    /// The peer with the least figure.
+    fn best_peer(&self) -> Option<usize> {
+        let peers = (1..self.outcomes.len()).filter_map(|peer| Some((self.median(peer)?, peer)));
+        peers.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, peer)| peer)
+    }
+
+    fn ratio(&self) -> Option<f64> {
+        Some(self.median(self.best_peer()?)? / self.median(0)?)
+    }
+
+    fn cells(&self, args: &Args) -> Vec<String> {
+        let (show, dash) = (if args.memory { mebibytes } else { duration }, || "–".to_owned());
+        let cell = |(index, outcome): (usize, &Outcome)| match self.median(index) {
+            Some(figure) => show(figure),
+            None if outcome.is_ok() => dash(),
+            None => "failed".to_owned(),
+        };
+        let mut cells: Vec<_> = self.outcomes.iter().enumerate().map(cell).collect();
+        cells.push(self.ratio().map_or_else(dash, |ratio| format!("{ratio:.2}×")));
+        if !args.memory {
+            let share = |((least, name), time)| format!("{:.0}% {name}", least / time * 100f64);
+            cells.push(self.least_time.zip(self.median(0)).map_or_else(dash, share));
+            cells.extend([Some(0), self.best_peer()].map(|contestant| {
+                let error = contestant.and_then(|at| self.outcomes[at].as_ref().ok()?.error);
+                error.map_or_else(dash, |error| format!("{error:.1e}"))
+            }));
+        }
+        cells
+    }
+}
+
+/// Writes the table, how it was measured, and each failure.
 pub fn write(
     out: &mut impl Write,
     contestants: &[Contestant],
-    results: &[(Row, Vec<Outcome>)],
-    threads: usize,
+    lines: &[Line],
+    (threads, limits): (usize, Option<&Limits>),
     args: &Args,
 ) -> io::Result<()> {
     let titles: Vec<&str> = contestants.iter().map(|contestant| contestant.peer.title()).collect();
-    let (best, show, figure): (_, fn(f64) -> String, _) = match args.memory {
-        true => ("smallest", mebibytes, "Growth of the peak resident memory"),
-        false => ("fastest", duration, "Median time of a call"),
+    let (figure, more): (_, &[_]) = match args.memory {
+        true => ("Growth of the peak resident memory", &["leanest peer / Fuel"]),
+        false => (
+            "Median time of a call",
+            &["fastest peer / Fuel", "share of limit", "Fuel's error", "that peer's"],
+        ),
     };
-    writeln!(out, "| workload | {} | {best} peer / Fuel |", titles.join(" | "))?;
-    writeln!(out, "|---|{}", "---:|".repeat(titles.len() + 1))?;
-    for (row, outcomes) in results {
-        writeln!(out, "| `{row}` | {} |", cells(outcomes, show).join(" | "))?;
+    writeln!(out, "| workload | {} | {} |", titles.join(" | "), more.join(" | "))?;
+    writeln!(out, "|---|{}", "---:|".repeat(titles.len() + more.len()))?;
+    for line in lines {
+        writeln!(out, "| `{}` | {} |", line.row, line.cells(args).join(" | "))?;
     }
 
     let versions: Vec<String> = contestants
         .iter()
         .filter_map(|c| Some(format!("{} {}", c.peer.title(), c.version.as_ref()?)))
         .collect();
+    let Args { device, rounds, turn_ms, .. } = args;
     writeln!(
         out,
-        "\n{figure}, and in brackets that over Fuel's: above 1, Fuel is ahead. \
-         F32 on {}, threads: {threads}, rounds: {}, {} ms a turn. `bert` is {}. {}.",
-        args.device,
-        args.rounds,
-        args.turn_ms,
-        args.model,
+        "\n{figure} on {device}; threads: {threads}, rounds: {rounds}, {turn_ms} ms a turn. {}.",
         versions.join(", ")
     )?;
+    let models = lines.iter().filter(|line| line.row.workload.is_model());
+    if let Some(mean) = geometric_mean(models.filter_map(Line::ratio)) {
+        writeln!(out, "Geometric mean over the model rows: {mean:.2}×.")?;
+    }
+    if let Some(limits) = limits {
+        let (flops, bytes) = (2. * limits.multiply_adds_per_second, limits.bytes_per_second(1 << 28));
+        writeln!(out, "Limits: {:.0} GFLOP/s, and {:.0} GB/s from memory.", flops / 1e9, bytes / 1e9)?;
+    }
 
-    for (row, outcomes) in results {
+    for Line { row, outcomes, .. } in lines {
         for (title, outcome) in titles.iter().zip(outcomes) {
             if let Err(error) = outcome {
                 let reason = format!("{error:#}").replace('\n', " ");
@@ -52,67 +109,41 @@ pub fn write(
     Ok(())
 }
 
-fn cells(outcomes: &[Outcome], show: fn(f64) -> String) -> Vec<String> {
-    let median =
-        |outcome: &Outcome| outcome.as_deref().ok().filter(|all| !all.is_empty()).map(median);
-    let medians: Vec<Option<f64>> = outcomes.iter().map(median).collect();
-    let (fuel, peers) = (medians[0], &medians[1..]);
-
-    let cell = |(index, outcome): (usize, &Outcome)| match (medians[index], fuel) {
-        (Some(peer), Some(fuel)) if index > 0 => format!("{} ({:.2}×)", show(peer), peer / fuel),
-        (Some(own), _) => show(own),
-        (None, _) => if outcome.is_ok() { "n/a" } else { "failed" }.to_owned(),
-    };
-    let mut cells: Vec<_> = outcomes.iter().enumerate().map(cell).collect();
-    cells.push(match (peers.iter().flatten().copied().reduce(f64::min), fuel) {
-        (Some(fastest), Some(fuel)) => format!("{:.2}×", fastest / fuel),
-        _ => "–".to_owned(),
-    });
-    cells
-}
-
-fn median(times: &[f64]) -> f64 {
-    let mut sorted = times.to_vec();
-    sorted.sort_by(f64::total_cmp);
-    sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
-}
-
 fn mebibytes(bytes: f64) -> String {
     format!("{:.1} MiB", bytes / f64::from(1 << 20))
-}
-
-/// To three figures.
-fn duration(seconds: f64) -> String {
-    let (value, unit) = match seconds {
-        1.0.. => (seconds, "s"),
-        1e-3.. => (seconds * 1e3, "ms"),
-        _ => (seconds * 1e6, "µs"),
-    };
-    let decimals = usize::from(value < 100.) + usize::from(value < 10.);
-    format!("{value:.decimals$} {unit}")
 }
 
 #[cfg(test)]
 mod tests {
     use anyhow::anyhow;
+    use clap::Parser;
 
     use super::*;
+    use crate::contest::Figures;
+
+    fn timed(samples: &[f64], error: f64) -> Outcome {
+        Ok(Figures { samples: samples.to_vec(), error: Some(error) })
+    }
+
+    fn cells(outcomes: Vec<Outcome>) -> String {
+        let line = Line { row: Row::all().remove(0), outcomes, least_time: Some((1e-3, "B/s")) };
+        line.cells(&Args::parse_from(["compare"])).join(" | ")
+    }
 
     #[test]
-    fn cells_hold_medians_and_their_ratios_to_fuel() {
-        let outcomes =
-            [Ok(vec![9., 2e-3, 1e-3]), Ok(vec![0.02, 0.04]), Err(anyhow!("")), Ok(vec![5e-4])];
+    fn cells_hold_medians_and_set_the_fastest_peer_beside_fuel() {
+        let (fuel, slow) = (timed(&[9., 2e-3, 1e-3], 1e-7), timed(&[0.02, 0.04], 2e-7));
         assert_eq!(
-            cells(&outcomes, duration),
-            ["2.00 ms", "30.0 ms (15.00×)", "failed", "500 µs (0.25×)", "0.25×"]
+            cells(vec![fuel, slow, Err(anyhow!("")), timed(&[5e-4], 3e-7)]),
+            "2.00 ms | 30.0 ms | failed | 500 µs | 0.25× | 50% B/s | 1.0e-7 | 3.0e-7"
         );
     }
 
     #[test]
     fn peers_keep_their_times_when_fuel_fails() {
         assert_eq!(
-            cells(&[Err(anyhow!("")), Ok(vec![1.5]), Ok(vec![])], duration),
-            ["failed", "1.50 s", "n/a", "–"]
+            cells(vec![Err(anyhow!("")), timed(&[1.5], 0.), Ok(Figures::default())]),
+            "failed | 1.50 s | – | – | – | – | 0.0e0"
         );
     }
 }

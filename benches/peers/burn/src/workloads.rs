@@ -35,7 +35,7 @@ pub fn build(task: &Task, device: &Device) -> Result<Forward> {
     let project =
         |t: &Operands| anyhow::Ok(matrix(t, "x")?.matmul(matrix(t, "weight")?.transpose()));
     Ok(match task.workload.as_str() {
-        "bert" => {
+        "bert" | "bert-base" => {
             let bert = Bert::load(task.model.as_ref().context("no model")?, device)?;
             Box::new(move |t| {
                 Ok(Tensor::Batch(bert.forward(

@@ -5,7 +5,7 @@ use std::path::Path;
 
 pub use candle_core::{D, DType, Device, Module, Result, Tensor, bail, safetensors};
 pub use candle_nn as nn;
-use candle_transformers::models::bert::BertModel;
+use candle_transformers::models::{bert::BertModel, llama, resnet};
 
 pub use crate::transformer;
 
@@ -23,10 +23,48 @@ pub fn load_bert(
     device: &Device,
 ) -> anyhow::Result<impl Fn(&Tensor, &Tensor, &Tensor) -> Result<Tensor> + use<>> {
     let config = serde_json::from_slice(&fs::read(folder.join("config.json"))?)?;
-    let weights = fs::read(folder.join("model.safetensors"))?;
-    let weights = nn::VarBuilder::from_buffered_safetensors(weights, DType::F32, device)?;
-    let bert = BertModel::load(weights, &config)?;
+    let bert = BertModel::load(weights(folder, device)?, &config)?;
     Ok(move |tokens: &Tensor, segments: &Tensor, mask: &Tensor| {
         bert.forward(tokens, segments, Some(mask))
     })
+}
+
+pub fn load_resnet(
+    architecture: &str,
+    folder: &Path,
+    device: &Device,
+) -> anyhow::Result<impl Module + use<>> {
+    let build = if architecture == "resnet18" { resnet::resnet18 } else { resnet::resnet50 };
+    Ok(build(1000, weights(folder, device)?)?)
+}
+
+/// With the number of tokens that it has.
+type Cache = (llama::Cache, usize);
+
+/// The model in `folder`, as a function from new tokens to the next one's logits, and an empty cache.
+pub fn load_decoder(
+    folder: &Path,
+    device: &Device,
+) -> anyhow::Result<(impl Fn(&Tensor, &mut Cache) -> Result<Tensor> + use<>, Cache)> {
+    let config: llama::LlamaConfig =
+        serde_json::from_slice(&fs::read(folder.join("config.json"))?)?;
+    let config = config.into_config(false);
+    let model = llama::Llama::load(weights(folder, device)?, &config)?;
+    let next_logits = move |tokens: &Tensor, (cache, len): &mut Cache| {
+        let logits = model.forward(tokens, *len, cache);
+        *len += tokens.dim(1)?;
+        logits
+    };
+    Ok((next_logits, (llama::Cache::new(true, DType::F32, &config, device)?, 0)))
+}
+
+fn weights(folder: &Path, device: &Device) -> Result<nn::VarBuilder<'static>> {
+    // SAFETY: nothing writes to the model while it is compared.
+    unsafe {
+        nn::VarBuilder::from_mmaped_safetensors(
+            &[folder.join("model.safetensors")],
+            DType::F32,
+            device,
+        )
+    }
 }

@@ -4,10 +4,12 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
 use anyhow::{Context, Result, anyhow, bail};
-use fuel_benches::protocol::{Reply, Request};
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 use tempfile::NamedTempFile;
 
+use crate::protocol::Reply;
+
+/// It is killed when dropped.
 pub struct Process {
     child: Child,
     requests: ChildStdin,
@@ -17,6 +19,7 @@ pub struct Process {
 }
 
 impl Process {
+    /// Starts `command`, which reads requests from stdin and replies on stdout.
     pub fn start(command: &mut Command) -> Result<Self> {
         let log = NamedTempFile::new()?;
         let child =
@@ -28,11 +31,13 @@ impl Process {
         Ok(Self { child, requests, replies, log })
     }
 
+    /// The operating system's number for it.
     pub fn id(&self) -> u32 {
         self.child.id()
     }
 
-    pub fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T> {
+    /// Sends `request`, and waits for the answer.
+    pub fn ask<T: DeserializeOwned>(&mut self, request: &impl Serialize) -> Result<T> {
         self.set_running(true)?;
         let mut line = String::new();
         let sent = writeln!(self.requests, "{}", serde_json::to_string(request)?);
