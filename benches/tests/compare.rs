@@ -29,7 +29,8 @@ fn run_in_fuel(is_chosen: impl Fn(&&Workload) -> bool, options: &[&str]) {
             format!("{}:{}", workload.name, sizes.join("x"))
         })
         .collect();
-    let (code, table, stderr) = compare(&[&["--peers", "fuel", "--rows", &rows.join(",")], options].concat());
+    let (code, table, stderr) =
+        compare(&[&["--peers", "fuel", "--rows", &rows.join(",")], options].concat());
     assert_eq!(code, Some(0), "{stderr}");
     for row in rows {
         let line = table.lines().find(|line| line.starts_with(&format!("| `{row}` |")));
@@ -90,7 +91,8 @@ fn peer_that_cannot_start_is_reported() {
 
 #[test]
 fn failure_at_one_row_leaves_the_next() {
-    let (code, table, _) = compare(&["--peers", "fuel", "--model", TINY_BERT, "--rows", "bert:1x999,bert:1x4"]);
+    let (code, table, _) =
+        compare(&["--peers", "fuel", "--model", TINY_BERT, "--rows", "bert:1x999,bert:1x4"]);
     assert_eq!(code, Some(1));
     assert!(table.contains("| `bert:1x999` | failed |"), "{table}");
     assert!(table.contains("| `bert:1x4` |") && !table.contains("`bert:1x4` | failed"), "{table}");

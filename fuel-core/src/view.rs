@@ -2,7 +2,7 @@
 
 use crate::{
     Error, Result, Shape,
-    shape::{Sizes, element_count},
+    shape::{Sizes, copy_sizes, element_count},
 };
 
 /// A strided arrangement of a flat run of elements: the element at coordinates `c` is number
@@ -20,8 +20,8 @@ impl Clone for View {
     #[inline]
     fn clone(&self) -> Self {
         Self {
-            dims: Sizes::from_slice(&self.dims),
-            strides: Sizes::from_slice(&self.strides),
+            dims: copy_sizes(&self.dims),
+            strides: copy_sizes(&self.strides),
             offset: self.offset,
         }
     }
@@ -42,12 +42,12 @@ impl View {
     /// The row-major view of a whole run.
     #[inline]
     pub fn contiguous(dims: &[usize]) -> Self {
-        let mut strides = Sizes::from_slice(dims);
+        let mut strides = copy_sizes(dims);
         let mut step = 1usize;
         for stride in strides.iter_mut().rev() {
             step = step.saturating_mul(std::mem::replace(stride, step));
         }
-        Self { dims: Sizes::from_slice(dims), strides, offset: 0 }
+        Self { dims: copy_sizes(dims), strides, offset: 0 }
     }
 
     /// The size of each axis.
@@ -152,7 +152,7 @@ impl View {
                 return Err(refuse());
             }
         }
-        Ok(Self { dims: Sizes::from_slice(dims), strides, offset: self.offset })
+        Ok(Self { dims: copy_sizes(dims), strides, offset: self.offset })
     }
 
     /// The view whose axis `i` is this one's axis `order[i]`.

@@ -4,7 +4,7 @@
 //! the facts about them that fusion needs, such as "these two axes are alike". So it serves as the
 //! plan cache's key, and one plan fits every size for which the same facts hold.
 
-use std::{hash::Hash, sync::Arc};
+use std::{cell::Cell, hash::Hash, sync::Arc};
 
 use fuel_core::{
     DType, Scalar, View,
@@ -138,18 +138,27 @@ impl Program {
     pub fn flatten(roots: &[Value], want: Want, fuse: bool) -> (Self, Bindings) {
         let mut flattener = Flattener::default();
         flattener.program.fuse = fuse;
+        flattener.reserve(LAST_LEN.get());
         for root in roots {
             flattener.walk(root);
             if let Some(Arg::Instr(index)) = flattener.operands.pop() {
                 flattener.program.instrs[index as usize].want = want;
             }
         }
+        LAST_LEN.set(flattener.program.instrs.len());
         flattener.finish()
     }
 }
 
+thread_local! {
+    /// The length of this thread's last program, which a loop is likely to repeat.
+    static LAST_LEN: Cell<usize> = const { Cell::new(0) };
+}
+
 enum Work {
     Visit(Input),
+    /// Another reading of an instruction.
+    Reread(u32),
     /// Its `arity` arguments are now on top of the operand stack.
     Emit {
         value: Value,
@@ -179,6 +188,13 @@ fn id_of<T: Clone + Eq + Hash>(item: &T, ids: &mut FxHashMap<T, Id>) -> Id {
 }
 
 impl Flattener {
+    fn reserve(&mut self, instrs: usize) {
+        self.program.instrs.reserve(instrs);
+        self.program.args.reserve(2 * instrs);
+        self.bindings.values.reserve(instrs);
+        self.work.reserve(instrs);
+    }
+
     /// Emits all that `root` needs, and leaves it on the operand stack.
     fn walk(&mut self, root: &Value) {
         self.visit(root.clone());
@@ -189,6 +205,7 @@ impl Flattener {
                     self.operands.push(Arg::Scalar(self.bindings.scalars.len() as u32, dtype));
                     self.bindings.scalars.push(scalar);
                 }
+                Work::Reread(index) => self.reread(index),
                 Work::Emit { value, arity, shared } => {
                     let start = self.operands.len() - arity;
                     let code = self.code(&value, start);
@@ -210,11 +227,10 @@ impl Flattener {
         // With only its reader's reference and this one, it cannot come up twice.
         let shared = value.reference_count() > 2;
         if shared && let Some(&index) = self.seen.get(&value.address()) {
-            self.bindings.values[index as usize].inner_references += 1;
-            self.operands.push(Arg::Instr(index));
-            return;
+            return self.reread(index);
         }
-        let storage = match &*value.state() {
+        let state = value.state();
+        let storage = match &*state {
             State::Ready(storage, doubts) => {
                 if !doubts.is_empty() {
                     self.bindings.doubts.push((self.program.instrs.len(), doubts.clone()));
@@ -230,12 +246,32 @@ impl Flattener {
                 None
             }
             State::Pending(inputs) => {
-                self.work.push(Work::Emit { value: value.clone(), arity: inputs.len(), shared });
-                self.work.extend(inputs.iter().rev().cloned().map(Work::Visit));
+                // Counting references is most of a walk's time, so it clones no more than it must.
+                let (below, arity) = (self.work.len(), inputs.len());
+                self.work.push(Work::Reread(0));
+                for input in inputs.iter().rev() {
+                    let seen = match input {
+                        Input::Value(it) if it.reference_count() > 1 => {
+                            self.seen.get(&it.address())
+                        }
+                        _ => None,
+                    };
+                    self.work.push(
+                        seen.map_or_else(|| Work::Visit(input.clone()), |&it| Work::Reread(it)),
+                    );
+                }
+                drop(state);
+                self.work[below] = Work::Emit { value, arity, shared };
                 return;
             }
         };
+        drop(state);
         self.emit(Code::Input, value, storage, shared);
+    }
+
+    fn reread(&mut self, index: u32) {
+        self.bindings.values[index as usize].inner_references += 1;
+        self.operands.push(Arg::Instr(index));
     }
 
     fn emit(&mut self, code: Code, value: Value, storage: Option<Arc<Storage>>, shared: bool) {

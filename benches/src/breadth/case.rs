@@ -65,18 +65,18 @@ impl Sizes {
     pub fn draw(scale: Scale) -> Result<Self> {
         // The letters, what their sizes are multiples of, and their ranges at each scale.
         let groups = [
-            ("m", 1, [3..9, 100..300, 1000..2000]),    // A matrix's rows
-            ("n", 2, [2..5, 50..150, 500..1000]),      // and columns.
-            ("pqr", 1, [2..9, 64..200, 400..900]),     // A product's sides.
-            ("b", 1, [1..3, 2..4, 3..6]),              // A batch.
-            ("ck", 4, [1..2, 4..9, 12..21]),           // Channels in and out.
-            ("hw", 2, [3..6, 12..20, 30..45]),         // An image's sides.
-            ("t", 1, [3..9, 50..150, 300..600]),       // Tokens.
-            ("d", 8, [1..2, 4..9, 6..13]),             // An attention head's width.
+            ("m", 1, [3..9, 100..300, 1000..2000]), // A matrix's rows
+            ("n", 2, [2..5, 50..150, 500..1000]),   // and columns.
+            ("pqr", 1, [2..9, 64..200, 400..900]),  // A product's sides.
+            ("b", 1, [1..3, 2..4, 3..6]),           // A batch.
+            ("ck", 4, [1..2, 4..9, 12..21]),        // Channels in and out.
+            ("hw", 2, [3..6, 12..20, 30..45]),      // An image's sides.
+            ("t", 1, [3..9, 50..150, 300..600]),    // Tokens.
+            ("d", 8, [1..2, 4..9, 6..13]),          // An attention head's width.
         ];
         let mut sizes = HashMap::new();
         for (letters, unit, ranges) in groups {
-            let range = &ranges[scale as usize];
+            let range: &std::ops::Range<u32> = &ranges[scale as usize];
             let draws = Tensor::randint(range.start, range.end, letters.len(), &Device::Cpu)?;
             let draws = draws.to_vec1::<u32>()?.into_iter().map(|draw| unit * draw as usize);
             sizes.extend(letters.chars().zip(draws));
@@ -91,7 +91,8 @@ impl Sizes {
     }
 
     pub fn input(&self, kind: Kind, axes: &str) -> fuel_tensor::Result<Tensor> {
-        let (shape, cpu): (Vec<_>, _) = (axes.chars().map(|it| self.of(it)).collect(), &Device::Cpu);
+        let (shape, cpu): (Vec<_>, _) =
+            (axes.chars().map(|it| self.of(it)).collect(), &Device::Cpu);
         match kind {
             Kind::Normal => Tensor::randn(0f32, 1., shape, cpu),
             Kind::Positive | Kind::Constant => Tensor::rand(0.8f32, 1.2, shape, cpu),

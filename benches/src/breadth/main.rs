@@ -83,9 +83,12 @@ fn main() -> Result<()> {
     for case in &cases {
         for &scale in &args.scales {
             // An op gets the same shapes whichever others are chosen.
-            let own_seed = case.op.bytes().fold(seed, |seed, byte| seed.rotate_left(7) ^ byte as u64);
+            let own_seed =
+                case.op.bytes().fold(seed, |seed, byte| seed.rotate_left(7) ^ byte as u64);
             Device::Cpu.set_seed(own_seed)?;
-            timings.extend(bench.run(case, scale).with_context(|| format!("{} at {scale:?}", case.op))?);
+            timings.extend(
+                bench.run(case, scale).with_context(|| format!("{} at {scale:?}", case.op))?,
+            );
         }
     }
     println!("{} ops, seed {seed}.\n\n{}", cases.len(), report(timings, &args)?);
@@ -104,8 +107,14 @@ fn report(mut timings: Vec<Timing>, args: &Args) -> Result<String> {
         let ratios: Vec<f64> = chosen().filter_map(speedup).collect();
         let Some(middle) = median(&ratios) else { continue };
         let name = scale.map_or("all".into(), |scale| format!("{scale:?}").to_lowercase());
-        let (least, slow) = (ratios.iter().copied().fold(middle, f64::min), chosen().filter(|it| is_slow(it)));
-        writeln!(text, "| {name} | {} | {middle:.2}× | {least:.2}× | {} |", ratios.len(), slow.count())?;
+        let (least, slow) =
+            (ratios.iter().copied().fold(middle, f64::min), chosen().filter(|it| is_slow(it)));
+        writeln!(
+            text,
+            "| {name} | {} | {middle:.2}× | {least:.2}× | {} |",
+            ratios.len(),
+            slow.count()
+        )?;
     }
 
     timings.retain(|timing| args.all || args.alone || is_slow(timing));

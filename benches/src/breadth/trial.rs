@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use fuel_benches::{figures::median, process::Process};
-use fuel_tensor::{DType, Tensor, Var, safetensors};
+use fuel_tensor::{DType, Var, safetensors};
 use serde_json::json;
 
 use crate::{
@@ -50,13 +50,15 @@ impl Bench<'_> {
         let mut operands = Operands { tensors: Vec::new(), host, file: self.file.to_owned() };
 
         let mut timings = Vec::new();
-        for (is_transposed, is_backward) in [(false, false), (false, true), (true, false), (true, true)]
+        for (is_transposed, is_backward) in
+            [(false, false), (false, true), (true, false), (true, true)]
         {
             let (mut variables, mut names) = (Vec::new(), Vec::new());
             operands.tensors.clear();
             for &(name, kind, _) in &case.inputs {
                 let swaps = is_transposed && inputs[name].rank() > 1;
-                let mut stored = if swaps { inputs[name].t()? } else { inputs[name].clone() }.copy()?;
+                let mut stored =
+                    if swaps { inputs[name].t()? } else { inputs[name].clone() }.copy()?;
                 stored.eval()?;
                 if is_backward && matches!(kind, Kind::Normal | Kind::Positive) {
                     stored = Var::from_tensor(&stored)?.into_inner();
@@ -117,7 +119,8 @@ impl Bench<'_> {
                     own.push(start.elapsed().as_secs_f64());
                 }
                 if let Some(pytorch) = &mut self.pytorch {
-                    theirs.extend(pytorch.ask::<Vec<f64>>(&json!({"seconds": turn.as_secs_f64()}))?);
+                    theirs
+                        .extend(pytorch.ask::<Vec<f64>>(&json!({"seconds": turn.as_secs_f64()}))?);
                 }
             }
             timings.push(Timing {

@@ -71,8 +71,9 @@ mod tests {
         const COUNT: usize = 10_000;
         let cpu = Device::cpu();
         cpu.set_seed(1).unwrap();
-        let read =
-            |tensor: fuel_tensor::Result<Tensor>| output(&tensor.unwrap().to_dtype(DType::F64).unwrap().to_vec1().unwrap());
+        let read = |tensor: fuel_tensor::Result<Tensor>| {
+            output(&tensor.unwrap().to_dtype(DType::F64).unwrap().to_vec1().unwrap())
+        };
         let [first, second] = [(); 2].map(|()| read(Tensor::randn(0f32, 1., COUNT, &cpu)));
         let unit_uniform = read(Tensor::rand(-3f32.sqrt(), 3f32.sqrt(), COUNT, &cpu));
 

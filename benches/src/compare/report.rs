@@ -94,8 +94,14 @@ pub fn write(
         writeln!(out, "Geometric mean over the model rows: {mean:.2}×.")?;
     }
     if let Some(limits) = limits {
-        let (flops, bytes) = (2. * limits.multiply_adds_per_second, limits.bytes_per_second(1 << 28));
-        writeln!(out, "Limits: {:.0} GFLOP/s, and {:.0} GB/s from memory.", flops / 1e9, bytes / 1e9)?;
+        let (flops, bytes) =
+            (2. * limits.multiply_adds_per_second, limits.bytes_per_second(1 << 28));
+        writeln!(
+            out,
+            "Limits: {:.0} GFLOP/s, and {:.0} GB/s from memory.",
+            flops / 1e9,
+            bytes / 1e9
+        )?;
     }
 
     for Line { row, outcomes, .. } in lines {

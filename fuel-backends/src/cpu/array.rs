@@ -87,6 +87,11 @@ impl Array {
         (self.view.rank() > 1 && self.last.1 <= 1).then_some(self.last.0)
     }
 
+    /// Whether it is used where it lies, in stretches that the processor will see as streams.
+    pub fn has_long_runs(&self) -> bool {
+        self.last.1 <= 1 && (self.view.rank() <= 1 || self.last.0 >= 256) && !self.dtype.is_half()
+    }
+
     /// The address of `position`, and its coordinates on the last two axes.
     #[inline]
     fn seek(&self, position: usize) -> (*mut u8, usize, usize) {
@@ -121,6 +126,21 @@ impl Array {
         }
         let (address, _, column) = self.seek(start);
         (column + columns <= self.last.0).then_some((address, self.last.1))
+    }
+
+    /// Where `region` is, if it has the same strides throughout.
+    #[inline]
+    pub fn matrix(&self, region: Region) -> Option<Strided> {
+        let ((width, column_stride), (height, row_stride)) = (self.last, self.second_last);
+        let (address, row, column) = self.seek(region.start);
+        if column + (region.rows - 1) * region.pitch + region.columns <= width {
+            return Some(Strided::new(address, region.pitch * column_stride, column_stride));
+        }
+        let step = if region.pitch == width { 1 } else { region.pitch / width };
+        let fits = step * width == region.pitch
+            && column + region.columns <= width
+            && row + (region.rows - 1) * step < height;
+        fits.then(|| Strided::new(address, step * row_stride, column_stride))
     }
 
     /// Copies `region` to `packed`, as it is stored.
@@ -161,19 +181,8 @@ impl Array {
             let packed = Strided::row_major(packed.wrapping_add(at * size), shape[1]);
             each(Strided::new(address, row_stride, column_stride), packed, shape);
         };
-        if region.rows > 1 {
-            let (address, row, column) = self.seek(region.start);
-            let shape = [region.rows, region.columns];
-            if column + (region.rows - 1) * region.pitch + region.columns <= width {
-                return matrix(address, region.pitch * column_stride, 0, shape);
-            }
-            let step = region.pitch / width;
-            if step * width == region.pitch
-                && column + region.columns <= width
-                && row + (region.rows - 1) * step < height
-            {
-                return matrix(address, step * row_stride, 0, shape);
-            }
+        if let Some(whole) = self.matrix(region) {
+            return matrix(whole.start, whole.row_stride, 0, [region.rows, region.columns]);
         }
         for (start, packed_start) in region.row_starts() {
             let mut done = 0;

@@ -24,9 +24,16 @@ enum Memory {
 
 /// A view that has been the right side of a product, and from its second time its packed form.
 struct Pack {
-    view: View,
-    panel_width: usize,
+    key: PackKey,
     block: Option<Arc<Block>>,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) struct PackKey {
+    pub view: View,
+    pub panel_width: usize,
+    /// Whatever else decides the pack's contents.
+    pub form: [usize; 3],
 }
 
 impl CpuBuffer {
@@ -67,19 +74,18 @@ impl CpuBuffer {
         }
     }
 
-    /// The packed form of `view`, of `bytes` bytes, which `fill` makes the second time that it is
+    /// The packed form of a view, of `bytes` bytes, which `fill` makes the second time that it is
     /// asked for: a matrix that is used once is not worth the memory.
     ///
     /// No lock is held meanwhile. Two threads may both pack, and the first keeps its result.
     pub fn packed(
         &self,
-        view: &View,
-        panel_width: usize,
+        key: PackKey,
         bytes: usize,
         fill: impl FnOnce(&mut Block) -> Result<()>,
     ) -> Option<Arc<Block>> {
         let lock = || self.packs.lock().unwrap_or_else(PoisonError::into_inner);
-        let same = |pack: &&mut Pack| pack.view == *view && pack.panel_width == panel_width;
+        let same = |pack: &&mut Pack| pack.key == key;
         let mut packs = lock();
         match packs.iter_mut().find(same) {
             Some(Pack { block: Some(block), .. }) => return Some(block.clone()),
@@ -89,19 +95,22 @@ impl CpuBuffer {
                     let unpacked = packs.iter().position(|pack| pack.block.is_none())?;
                     packs.remove(unpacked);
                 }
-                packs.push(Pack { view: view.clone(), panel_width, block: None });
+                packs.push(Pack { key: key.clone(), block: None });
                 return None;
             }
         }
         // Enough for a matrix and its transpose, with their padding.
         let kept = packs.iter().filter_map(|pack| Some(pack.block.as_ref()?.bytes().len()));
-        if kept.sum::<usize>().saturating_add(bytes) > 3 * self.len {
+        if kept.sum::<usize>().saturating_add(bytes) > 4 * self.len {
             return None;
         }
         drop(packs);
         // Without the memory for a pack, the product packs as it goes.
         let mut block = Block::new(bytes).ok()?;
         fill(&mut block).ok()?;
+        if let Memory::Adopted(data) = &self.memory {
+            data.page_out();
+        }
         Some(lock().iter_mut().find(same)?.block.get_or_insert(Arc::new(block)).clone())
     }
 }

@@ -2,7 +2,10 @@
 
 use pulp::Arch;
 
-use super::simd::vectorized;
+use super::{
+    simd::vectorized,
+    transpose::{MIN_SIDE, transpose},
+};
 
 /// The start of a matrix, and the distances in elements between its rows and its columns.
 #[derive(Clone, Copy)]
@@ -33,7 +36,7 @@ impl Strided {
     }
 
     #[inline(always)]
-    fn at<T>(self, row: usize, column: usize) -> *mut T {
+    pub fn at<T>(self, row: usize, column: usize) -> *mut T {
         let offset =
             row.wrapping_mul(self.row_stride).wrapping_add(column.wrapping_mul(self.column_stride));
         self.start.cast::<T>().wrapping_add(offset)
@@ -65,7 +68,7 @@ pub(super) unsafe fn copy_matrix(
 const TILE: usize = 8;
 
 unsafe fn copy<T: Copy>(arch: Arch, to: Strided, from: Strided, [rows, columns]: [usize; 2]) {
-    let tiled = rows >= TILE && columns >= TILE;
+    let tiled = rows.min(columns) >= MIN_SIDE && rows * columns >= TILE * TILE;
     // SAFETY: every element touched is within the shape, for which the caller vouches.
     unsafe {
         match (to.column_stride, from.column_stride) {
@@ -78,14 +81,14 @@ unsafe fn copy<T: Copy>(arch: Arch, to: Strided, from: Strided, [rows, columns]:
                         .fill(*from.at(row, 0));
                 }
             }),
+            (1, 2) if columns >= TILE => vectorized!(arch, {
+                (0..rows).for_each(|row| copy_evens::<T>(to.at(row, 0), from.at(row, 0), columns))
+            }),
             (1, _) if tiled && from.row_stride == 1 => {
                 transpose::<T>(arch, to, from, [rows, columns])
             }
             (_, 1) if tiled && to.row_stride == 1 => {
                 transpose::<T>(arch, to.transposed(), from.transposed(), [columns, rows]);
-            }
-            _ if columns < TILE && rows > columns => {
-                copy_each::<T>(to.transposed(), from.transposed(), [columns, rows]);
             }
             _ => copy_each::<T>(to, from, [rows, columns]),
         }
@@ -109,60 +112,35 @@ unsafe fn copy_run<T: Copy>(to: *mut T, from: *const T, count: usize) {
     }
 }
 
+/// Copies every other element. The compiler's own loop would leave a short row to its scalar tail.
 #[inline(always)]
-unsafe fn copy_each<T: Copy>(to: Strided, from: Strided, [rows, columns]: [usize; 2]) {
-    for row in 0..rows {
-        for column in 0..columns {
-            // SAFETY: within the shape, for which the caller vouches.
-            unsafe { *to.at::<T>(row, column) = *from.at(row, column) };
+unsafe fn copy_evens<T: Copy>(to: *mut T, from: *const T, count: usize) {
+    // SAFETY: the caller vouches for the elements from the first to the last that is copied.
+    unsafe {
+        // The last chunk overlaps the one before it.
+        for chunk in 0..count.div_ceil(TILE) {
+            let at = (chunk * TILE).min(count - TILE);
+            let [low, high] =
+                [0, TILE - 1].map(|skip| from.add(2 * at + skip).cast::<[T; TILE]>().read());
+            let even = |lane: usize| {
+                if lane < TILE / 2 { low[2 * lane] } else { high[2 * lane + 1 - TILE] }
+            };
+            to.add(at).cast::<[T; TILE]>().write(std::array::from_fn(even));
         }
     }
 }
 
-/// Copies from column-major to row-major in square tiles, of which the last ones overlap.
-unsafe fn transpose<T: Copy>(arch: Arch, to: Strided, from: Strided, [rows, columns]: [usize; 2]) {
-    let starts =
-        |len: usize| (0..len.div_ceil(TILE)).map(move |tile| (tile * TILE).min(len - TILE));
-    let has_avx = cfg!(target_arch = "x86_64") && !matches!(arch, Arch::Scalar);
-    vectorized!(arch, {
-        for column in starts(columns) {
-            for row in starts(rows) {
-                let to = Strided::row_major(to.at::<T>(row, column), to.row_stride);
-                let from = Strided::new(from.at::<T>(row, column), 1, from.column_stride);
-                if has_avx && size_of::<T>() == 4 {
-                    // SAFETY: the tile is within the shape, and every x86 level but one has AVX.
-                    #[cfg(target_arch = "x86_64")]
-                    unsafe {
-                        transpose_tile_avx(to, from);
-                    }
-                } else {
-                    // SAFETY: the tile is within the shape.
-                    unsafe { copy_each::<T>(to, from, [TILE; 2]) };
-                }
-            }
-        }
-    });
-}
-
-/// The compiler does not find these shuffles by itself.
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx")]
-#[inline]
-unsafe fn transpose_tile_avx(to: Strided, from: Strided) {
-    use std::arch::x86_64::*;
-    // SAFETY: the caller vouches for a whole tile of four-byte elements at both.
-    unsafe {
-        for row in [0, 4] {
-            // Each holds four rows of one column, then of the column four further on.
-            let pair =
-                |column: usize| _mm256_loadu2_m128(from.at(row, column + 4), from.at(row, column));
-            let (c0, c1, c2, c3) = (pair(0), pair(1), pair(2), pair(3));
-            let (low01, low23) = (_mm256_unpacklo_ps(c0, c1), _mm256_unpacklo_ps(c2, c3));
-            let (high01, high23) = (_mm256_unpackhi_ps(c0, c1), _mm256_unpackhi_ps(c2, c3));
-            _mm256_storeu_ps(to.at(row, 0), _mm256_shuffle_ps::<0x44>(low01, low23));
-            _mm256_storeu_ps(to.at(row + 1, 0), _mm256_shuffle_ps::<0xEE>(low01, low23));
-            _mm256_storeu_ps(to.at(row + 2, 0), _mm256_shuffle_ps::<0x44>(high01, high23));
-            _mm256_storeu_ps(to.at(row + 3, 0), _mm256_shuffle_ps::<0xEE>(high01, high23));
+/// One element at a time, with the inner loop along the longer side if rows are short.
+#[inline(always)]
+pub(super) unsafe fn copy_each<T: Copy>(to: Strided, from: Strided, [rows, columns]: [usize; 2]) {
+    let (to, from, rows, columns) = match columns < TILE && rows > columns {
+        true => (to.transposed(), from.transposed(), columns, rows),
+        false => (to, from, rows, columns),
+    };
+    for row in 0..rows {
+        for column in 0..columns {
+            // SAFETY: within the shape, for which the caller vouches.
+            unsafe { *to.at::<T>(row, column) = *from.at(row, column) };
         }
     }
 }

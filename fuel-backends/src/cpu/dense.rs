@@ -5,8 +5,9 @@ use fuel_core::Result;
 use super::{
     Context,
     array::Region,
+    block::Code,
     halves,
-    map::GRAIN,
+    map::{GRAIN, run_on_head},
     memory::{Block, Shared},
     threads,
 };
@@ -25,37 +26,6 @@ impl<T: bytemuck::Pod + Send> Owned<T> {
     pub fn new(count: usize) -> Result<Self> {
         let block = Block::new(count.saturating_mul(size_of::<T>()))?;
         Ok(Self { block, count, element: std::marker::PhantomData })
-    }
-
-    /// A copy of an input of the launch, whose compute type must be `T`.
-    pub fn of_input(context: &Context, input: usize) -> Result<Self> {
-        let (array, count) = (&context.inputs[input], context.sources[input].view.count());
-        assert_eq!(size_of::<T>(), array.dtype.compute_type().size_in_bytes());
-        let mut owned = Self::new(count)?;
-        let values = Shared::new(&mut owned);
-        threads::share_runs(count.div_ceil(RUN), GRAIN / RUN, |runs| {
-            let mut bits = [0u16; RUN];
-            for run in runs {
-                let region = Region::run(run * RUN, RUN.min(count - run * RUN));
-                // SAFETY: the runs tile the input and its copy, and each goes to one thread.
-                unsafe {
-                    let to = values.slice(region.start, region.len());
-                    if array.dtype.is_half() {
-                        array.read(context.arch, region, bits.as_mut_ptr().cast());
-                        halves::widen(
-                            context.arch,
-                            array.dtype,
-                            bytemuck::cast_slice_mut(to),
-                            &bits[..region.len()],
-                        );
-                    } else {
-                        array.read(context.arch, region, to.as_mut_ptr().cast());
-                    }
-                }
-            }
-            Ok(())
-        })?;
-        Ok(owned)
     }
 }
 
@@ -83,5 +53,62 @@ pub(super) fn with_input<T: bytemuck::Pod + Send, R>(
     if source.view.is_contiguous() && !source.dtype.is_half() {
         return read(&source.buffer.elements()[source.view.offset()..][..source.view.count()]);
     }
-    read(&Owned::of_input(context, input)?)
+    let mut copy = Owned::new(source.view.count())?;
+    copy_input(context, input, &mut copy)?;
+    read(&copy)
+}
+
+/// Fills `values` with an input of the launch, which must have as many, and `T` as its compute type.
+pub(super) fn copy_input<T: bytemuck::Pod + Send>(
+    context: &Context,
+    input: usize,
+    values: &mut [T],
+) -> Result<()> {
+    let (array, count) = (&context.inputs[input], context.sources[input].view.count());
+    assert_eq!((size_of::<T>(), values.len()), (array.dtype.compute_type().size_in_bytes(), count));
+    // Enough rows of a transposed input to use whole cache lines of it.
+    let run = array
+        .transposed_width()
+        .filter(|_| !array.dtype.is_half())
+        .map_or(RUN, |width| RUN.max(32 * width));
+    let values = Shared::new(values);
+    threads::share_runs(count.div_ceil(run), GRAIN / run, |runs| {
+        let mut bits = [0u16; RUN];
+        for region in runs.map(|index| Region::run(index * run, run.min(count - index * run))) {
+            // SAFETY: the runs tile the input and its copy, and each goes to one thread.
+            unsafe {
+                let to = values.slice(region.start, region.len());
+                if array.dtype.is_half() {
+                    array.read(context.arch, region, bits.as_mut_ptr().cast());
+                    halves::widen(
+                        context.arch,
+                        array.dtype,
+                        bytemuck::cast_slice_mut(to),
+                        &bits[..region.len()],
+                    );
+                } else {
+                    array.read(context.arch, region, to.as_mut_ptr().cast());
+                }
+            }
+        }
+        Ok(())
+    })
+}
+
+/// Has `compute` make the head of a kernel that takes no epilogue, in its output if that is dense.
+pub(super) fn with_output<T: bytemuck::Pod + Send + Sync>(
+    code: &Code,
+    context: &Context,
+    compute: impl FnOnce(&mut [T]) -> Result<()>,
+) -> Result<()> {
+    let (output, count) = (&context.outputs[0], context.count);
+    if let Some((start, 1)) = output.run(Region::run(0, count))
+        && output.dtype.size_in_bytes() == size_of::<T>()
+    {
+        // SAFETY: the launch has the output to itself, and it is aligned for elements of this size.
+        return compute(unsafe { std::slice::from_raw_parts_mut(start.cast(), count) });
+    }
+    let mut head = Owned::new(count)?;
+    compute(&mut head)?;
+    run_on_head(code, context, &head)
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use fuel_core::{Fault, Result, View, WithDType, with_element_type};
+use fuel_core::{DType, Fault, Result, View, WithDType, with_element_type};
 
 use super::{
     Context,
@@ -11,6 +11,7 @@ use super::{
     halves,
     map::GRAIN,
     memory::Scratch,
+    simd::vectorized,
     threads,
 };
 
@@ -39,7 +40,7 @@ pub(super) fn run(code: &Code, context: &Context, axis: usize) -> Result<()> {
                 head = widened;
             }
             // SAFETY: the blocks tile the launch's positions, and each goes to one thread.
-            unsafe { machine.run(&region.into(), head.as_ptr()) };
+            unsafe { machine.run(region.start, region.len(), head.as_ptr()) };
         }
         Ok(())
     })
@@ -52,17 +53,33 @@ fn fill<T: bytemuck::Pod>(runs: &Runs, mut start: usize, results: &mut [u8]) {
     while !results.is_empty() {
         let first = start % runs.len;
         let (filled, rest) = results.split_at_mut((runs.len - first).min(results.len()));
-        runs.each_stretch(start / runs.len, first..first + filled.len(), |along, at, len| {
-            let stretch = &mut filled[along - first..][..len];
-            match at {
-                None => stretch.fill(T::zeroed()),
-                Some(at) if len > 1 && stride == 1 => {
-                    stretch.copy_from_slice(&source[at..at + len])
-                }
-                Some(at) => (0..len).for_each(|step| stretch[step] = source[at + step * stride]),
-            }
-        });
+        let (run, part) = (start / runs.len, first..first + filled.len());
         (start, results) = (start + filled.len(), rest);
+        let picked = match runs.context.sources[1].dtype {
+            DType::I64 => runs.pick::<T, i64>(source, run, first, filled),
+            DType::U32 => runs.pick::<T, u32>(source, run, first, filled),
+            _ => false,
+        };
+        if picked {
+            continue;
+        }
+        runs.each_stretch(
+            run,
+            part,
+            #[inline(always)]
+            move |along, at, len| {
+                let stretch = &mut filled[along - first..][..len];
+                match at {
+                    None => stretch.fill(T::zeroed()),
+                    Some(at) if len > 1 && stride == 1 => {
+                        stretch.copy_from_slice(&source[at..at + len])
+                    }
+                    Some(at) => {
+                        (0..len).for_each(|step| stretch[step] = source[at + step * stride])
+                    }
+                }
+            },
+        );
     }
 }
 
@@ -98,6 +115,44 @@ impl<'a> Runs<'a> {
         Self { context, indexed: (array.dims()[axis], array.strides()[axis]), starts, len, strides }
     }
 
+    /// Fills `results` from `first` on in a run, and returns true, if its indices are neighbours
+    /// and all good. Checking them first leaves a loop with no branch.
+    fn pick<T: Copy, Index: WithDType + Into<i64>>(
+        &self,
+        array: &[T],
+        run: usize,
+        first: usize,
+        results: &mut [T],
+    ) -> bool {
+        const LANES: usize = 8;
+        let ([step, 1], (size, stride), LANES..) = (self.strides, self.indexed, results.len())
+        else {
+            return false;
+        };
+        let [start, first_index] = [0, 1].map(|side| self.starts[side].locate(run));
+        let indices = &self.context.sources[1].buffer.elements::<Index>()[first_index + first..]
+            [..results.len()];
+        vectorized!(self.context.arch, {
+            if indices.iter().fold(0, |most, &index| most.max(index.into() as u64)) >= size as u64 {
+                return false;
+            }
+            // The last chunk overlaps the one before it.
+            for chunk in 0..indices.len().div_ceil(LANES) {
+                let at = (chunk * LANES).min(indices.len() - LANES);
+                let (own, start) = (&indices[at..at + LANES], start + (first + at) * step);
+                let values: [T; LANES] = std::array::from_fn(|lane| {
+                    // SAFETY: with its index checked, the position is within the array's view.
+                    unsafe {
+                        *array
+                            .get_unchecked(start + lane * step + own[lane].into() as usize * stride)
+                    }
+                });
+                results[at..at + LANES].copy_from_slice(&values);
+            }
+            true
+        })
+    }
+
     /// Calls `visit` for each stretch of `part` of a run that has one index, with how far along it
     /// is, where it starts in the array unless the index is bad, and its length.
     #[inline(always)]
@@ -111,17 +166,23 @@ impl<'a> Runs<'a> {
         let [start, first_index] = [0, 1].map(|side| self.starts[side].locate(run));
         with_element_type!(source.dtype, Index => {
             let indices = &source.buffer.elements::<Index>()[first_index..];
-            let locate = |along: usize| {
-                let index = indices[along * self.strides[1]].to_scalar().as_i64();
+            let [along_stride, index_stride] = self.strides;
+            let locate = |along: usize, index: Index| {
+                let index = index.to_scalar().as_i64();
                 if index as u64 >= size as u64 {
                     self.context.raise(Fault::IndexOutOfRange { index, size });
                     return None;
                 }
-                Some(start + along * self.strides[0] + index as usize * stride)
+                Some(start + along * along_stride + index as usize * stride)
             };
-            match self.strides[1] {
-                0 => visit(part.start, locate(part.start), part.len()),
-                _ => part.for_each(|along| visit(along, locate(along), 1)),
+            match index_stride {
+                0 => visit(part.start, locate(part.start, indices[0]), part.len()),
+                1 => {
+                    for (along, &index) in part.clone().zip(&indices[part]) {
+                        visit(along, locate(along, index), 1);
+                    }
+                }
+                _ => part.for_each(|along| visit(along, locate(along, indices[along * index_stride]), 1)),
             }
         });
     }

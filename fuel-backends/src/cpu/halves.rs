@@ -34,6 +34,9 @@ pub(super) fn f16_to_f32(bits: u16) -> f32 {
 
 pub(super) fn widen(arch: Arch, dtype: DType, to: &mut [f32], from: &[u16]) {
     match dtype {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every level but one has F16C.
+        DType::F16 if !matches!(arch, Arch::Scalar) => unsafe { x86::widen(to, from) },
         DType::F16 => from.reinterpret_cast::<half::f16>().convert_to_f32_slice(to),
         _ => vectorized!(
             arch,
@@ -44,11 +47,50 @@ pub(super) fn widen(arch: Arch, dtype: DType, to: &mut [f32], from: &[u16]) {
 
 pub(super) fn narrow(arch: Arch, dtype: DType, to: &mut [u16], from: &[f32]) {
     match dtype {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every level but one has F16C.
+        DType::F16 if !matches!(arch, Arch::Scalar) => unsafe { x86::narrow(to, from) },
         DType::F16 => to.reinterpret_cast_mut::<half::f16>().convert_from_f32_slice(from),
         _ => vectorized!(
             arch,
             to.iter_mut().zip(from).for_each(|(to, &from)| *to = f32_to_bf16(from))
         ),
+    }
+}
+
+/// `half` makes a call for each eight values, which takes several times as long as converting them.
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use std::arch::x86_64::*;
+
+    use bytemuck::cast;
+
+    #[target_feature(enable = "f16c")]
+    pub fn widen(to: &mut [f32], from: &[u16]) {
+        by_eights(to, from, |bits| cast(_mm256_cvtph_ps(cast(bits))));
+    }
+
+    #[target_feature(enable = "f16c")]
+    pub fn narrow(to: &mut [u16], from: &[f32]) {
+        by_eights(to, from, |values| {
+            cast(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(values)))
+        });
+    }
+
+    #[inline(always)]
+    fn by_eights<A: Copy + Default, R: Copy>(
+        to: &mut [R],
+        from: &[A],
+        convert: impl Fn([A; 8]) -> [R; 8],
+    ) {
+        let ((results, last), (chunks, rest)) = (to.as_chunks_mut(), from.as_chunks());
+        for (result, &chunk) in results.iter_mut().zip(chunks) {
+            *result = convert(chunk);
+        }
+        if !rest.is_empty() {
+            let padded = std::array::from_fn(|at| rest.get(at).copied().unwrap_or_default());
+            last.copy_from_slice(&convert(padded)[..rest.len()]);
+        }
     }
 }
 

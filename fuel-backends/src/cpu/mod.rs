@@ -22,9 +22,11 @@ mod map;
 mod math;
 mod memory;
 mod rows;
+mod scatter;
 mod sequences;
 mod simd;
 mod threads;
+mod transpose;
 mod windows;
 
 use fuel_core::{
@@ -140,7 +142,7 @@ impl DynBackendDevice for CpuBackend {
                 Some(windows::pool(body, &context, window, op))
             }
             (&Family::Scatter(op), &Geometry::Indexed(axis), _) => {
-                Some(sequences::scatter(body, &context, axis, op))
+                Some(scatter::run(body, &context, axis, op))
             }
             (&Family::Scan(op), &Geometry::Along(axis), _) => {
                 Some(sequences::scan(body, &context, axis, op))

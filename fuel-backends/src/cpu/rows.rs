@@ -9,7 +9,7 @@ use fuel_core::{Result, kernel::Axis};
 
 use super::{
     Context,
-    array::Region,
+    array::{Array, Region},
     block::{Code, Lanes, Machine, Pass, Tile},
     lookahead::Lookahead,
     map::GRAIN,
@@ -18,7 +18,7 @@ use super::{
 };
 
 /// Short rows are taken together until they have this many elements.
-const TILE: usize = 1024;
+const TILE: usize = 2048;
 /// The most elements that are held in registers at once.
 const MAX_TILE: usize = 8192;
 /// The elements in a piece of long rows.
@@ -37,13 +37,13 @@ struct Cut {
 }
 
 impl Cut {
-    fn new(count: usize, axis: Axis) -> Self {
+    fn new(count: usize, axis: Axis, tile: usize) -> Self {
         let Axis { len, inner } = axis;
         let outer = count / (len * inner);
         let piece = if len * inner <= MAX_TILE {
-            [(TILE / (len * inner)).clamp(1, outer), len, inner]
+            [(tile / (len * inner)).clamp(1, outer), len, inner]
         } else if len * SIDE_BY_SIDE[0] <= MAX_TILE {
-            [1, len, (2 * TILE / len).next_multiple_of(SIDE_BY_SIDE[0]).min(inner)]
+            [1, len, (TILE / len).next_multiple_of(SIDE_BY_SIDE[0]).min(inner)]
         } else {
             let columns = inner.min(SIDE_BY_SIDE[1]);
             [1, PIECE / columns, columns]
@@ -73,22 +73,19 @@ impl Cut {
             self.piece[1].min(len - along),
             self.piece[2].min(inner - column),
         ];
-        Tile {
-            elements: Region::new(
-                (slab * len + along) * inner + column,
-                shape[0] * shape[1],
-                shape[2],
-                inner,
-            ),
-            rows: Region::run(slab * inner + column, shape[0] * shape[2]),
-            shape,
-            along,
-        }
+        let start = (slab * len + along) * inner + column;
+        let tile = match inner {
+            1 => Tile::new(start, [shape[0], shape[1]], shape[1]),
+            _ => Tile::new(start, [shape[0] * shape[1], shape[2]], inner),
+        };
+        Tile { rows: Region::run(slab * inner + column, shape[0] * shape[2]), shape, along, ..tile }
     }
 }
 
 pub(super) fn run(code: &Code, passes: &[Pass], context: &Context, axis: Axis) -> Result<()> {
-    let cut = Cut::new(context.count, axis);
+    let streams =
+        axis.inner == 1 && code.is_one_loop() && context.inputs.iter().all(Array::has_long_runs);
+    let cut = Cut::new(context.count, axis, if streams { MAX_TILE } else { TILE });
     let panel_cost = cut.capacity() * cut.pieces() * code.cost.max(1);
     let few_long_rows = cut.pieces() > PIECES_PER_SPAN && cut.panels() < 4 * threads::available();
     let grain = if few_long_rows { cut.panels() } else { GRAIN.div_ceil(panel_cost) };
@@ -97,7 +94,8 @@ pub(super) fn run(code: &Code, passes: &[Pass], context: &Context, axis: Axis) -
         let mut ahead = Lookahead::new();
         for panel in panels {
             if cut.pieces() == 1 {
-                let next = cut.tile((panel + 1).min(cut.panels() - 1), 0).elements;
+                let next =
+                    (!streams && panel + 1 < cut.panels()).then(|| cut.tile(panel + 1, 0).elements);
                 // SAFETY: the panels tile the launch's positions, and each goes to one thread.
                 unsafe { machine.run_before(&cut.tile(panel, 0), next, &mut ahead) };
                 continue;
@@ -125,7 +123,7 @@ impl Sweep<'_> {
         let first = self.cut.tile(self.panel, 0);
         for &index in &self.pass.per_row {
             // SAFETY: the panel is this thread's, and the passes come in order.
-            unsafe { leader.execute(index, &first, null()) };
+            unsafe { leader.execute(index, &first, Lanes::packed(null())) };
         }
         if self.pass.per_piece.is_empty() {
             return Ok(());
@@ -167,7 +165,7 @@ impl Sweep<'_> {
                                 let size = self.pass.reductions[number].1.size;
                                 machine.reduce(index, &tile, partials.line(number, line, size));
                             }
-                            None => machine.execute(index, &tile, null()),
+                            None => machine.execute(index, &tile, Lanes::packed(null())),
                         }
                     }
                 }

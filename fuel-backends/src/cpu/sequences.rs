@@ -1,37 +1,23 @@
-//! Scan, sort and scatter: the heads that are computed whole, and then stored.
+//! Scan and sort: the heads that go through an axis in order.
 
 use fuel_core::{
-    Result, Scalar, View, WithDType,
-    kernel::{Axis, ScanOp, ScatterOp},
+    DType, Result, Scalar, WithDType,
+    kernel::{Axis, ScanOp},
 };
 
 use super::{
     Context,
-    array::Region,
-    block::{Code, Machine, with_compute_type},
-    dense::{self, Owned},
-    map::{BLOCK, GRAIN},
+    block::{Code, with_compute_type},
+    dense,
+    map::GRAIN,
     memory::{Scratch, Shared},
     simd::vectorized,
     threads,
 };
 
-/// Runs the body on `head`, which has each position's value in its compute type.
-fn store<T: Sync>(code: &Code, context: &Context, head: &[T]) -> Result<()> {
-    threads::share_runs(head.len().div_ceil(BLOCK), GRAIN / BLOCK, |blocks| {
-        let mut machine = Machine::new(code, context, BLOCK)?;
-        for start in blocks.map(|block| block * BLOCK) {
-            let region = Region::run(start, BLOCK.min(head.len() - start));
-            // SAFETY: the blocks tile the launch's positions, and each goes to one thread.
-            unsafe { machine.run(&region.into(), head[start..].as_ptr().cast()) };
-        }
-        Ok(())
-    })
-}
-
 /// Totals are kept in 64 bits, so that a long scan loses nothing on the way.
 #[inline(always)]
-fn accumulate(op: ScanOp, total: Scalar, value: Scalar) -> Scalar {
+pub(super) fn accumulate(op: ScanOp, total: Scalar, value: Scalar) -> Scalar {
     match (op, total, value) {
         (ScanOp::Sum, Scalar::Int(a), Scalar::Int(b)) => Scalar::Int(a.wrapping_add(b)),
         (ScanOp::Prod, Scalar::Int(a), Scalar::Int(b)) => Scalar::Int(a.wrapping_mul(b)),
@@ -42,14 +28,13 @@ fn accumulate(op: ScanOp, total: Scalar, value: Scalar) -> Scalar {
 
 pub(super) fn scan(code: &Code, context: &Context, axis: Axis, op: ScanOp) -> Result<()> {
     let is_float = context.sources[0].dtype.is_float();
-    with_compute_type!(context.sources[0].dtype, T => {
-        let mut values = Owned::<T>::of_input(context, 0)?;
+    with_compute_type!(context.sources[0].dtype, T => dense::with_output(code, context, |values| {
+        dense::copy_input(context, 0, values)?;
         match is_float {
-            true => scan_rows::<T, f64>(context, axis, op, &mut values)?,
-            false => scan_rows::<T, i64>(context, axis, op, &mut values)?,
+            true => scan_rows::<T, f64>(context, axis, op, values),
+            false => scan_rows::<T, i64>(context, axis, op, values),
         }
-        store(code, context, &values)
-    })
+    }))
 }
 
 fn scan_rows<T: WithDType, Total: WithDType>(
@@ -92,80 +77,59 @@ fn scan_rows<T: WithDType, Total: WithDType>(
     })
 }
 
-/// A number that sorts as `value` does, with NaN last and both zeros alike.
+/// A number that sorts as `value` does, with NaN last and both zeros alike. For a type of up to four
+/// bytes, its low half is zero.
 #[inline(always)]
 fn sort_key<T: WithDType>(value: T) -> u64 {
-    let ordered = |bits: i64| (bits ^ (bits >> 63 | i64::MIN)) as u64;
+    let shift = if size_of::<T>() <= 4 { 32 } else { 0 };
+    let ordered = |bits: i64| (bits ^ (bits >> 63 | i64::MIN)) as u64 >> shift << shift;
     match value.to_scalar() {
-        value if value.is_nan() => u64::MAX,
+        value if value.is_nan() => u64::MAX << shift,
+        Scalar::Float(float) if shift > 0 => {
+            ordered(i64::from((float as f32 + 0.0).to_bits()) << 32)
+        }
         Scalar::Float(float) => ordered((float + 0.0).to_bits() as i64),
-        Scalar::Int(int) => (int ^ i64::MIN) as u64,
+        Scalar::Int(int) if T::DTYPE == DType::U32 => (int as u64) << shift,
+        Scalar::Int(int) => (int << shift ^ i64::MIN) as u64,
     }
 }
 
 pub(super) fn sort(code: &Code, context: &Context, axis: Axis, descending: bool) -> Result<()> {
-    let mut order = Owned::<u32>::new(context.count)?;
-    let (indices, flip) = (Shared::new(&mut order), if descending { u64::MAX } else { 0 });
-    with_compute_type!(context.sources[0].dtype, T => dense::with_input(context, 0, |values: &[T]| {
-        threads::share_runs(context.count / axis.len, (GRAIN / 256).div_ceil(axis.len), |rows| {
-            let mut scratch = Scratch::new::<u128>(axis.len)?;
-            let entries = &mut scratch.slice::<u128>()[..axis.len];
-            for row in rows {
-                // With its index below it no two keys are equal, so any sort is stable.
-                for (index, (entry, position)) in entries.iter_mut().zip(axis.positions(row)).enumerate() {
-                    *entry = u128::from(sort_key(values[position]) ^ flip) << 64 | index as u128;
-                }
-                entries.sort_unstable();
-                for (&entry, position) in entries.iter().zip(axis.positions(row)) {
-                    // SAFETY: the row's positions are within the launch's, and are this thread's.
-                    unsafe { indices.at(position).write(entry as u32) };
-                }
+    let flip = if descending { u64::MAX } else { 0 };
+    dense::with_output(code, context, |order| {
+        with_compute_type!(context.sources[0].dtype, T => dense::with_input(context, 0, |values: &[T]| {
+            // With its index below it no two keys are equal, so any sort is stable.
+            let key = |position: usize| sort_key(values[position]) ^ flip;
+            match size_of::<T>() {
+                ..=4 => sort_rows(axis, order, |at, index| key(at) >> 32 << 32 | index as u64, |it| it as u32),
+                _ => sort_rows(axis, order, |at, index| u128::from(key(at)) << 64 | index as u128, |it| it as u32),
             }
-            Ok(())
-        })
-    }))?;
-    store(code, context, &order)
-}
-
-pub(super) fn scatter(code: &Code, context: &Context, axis: usize, op: ScatterOp) -> Result<()> {
-    with_compute_type!(context.sources[0].dtype, T => {
-        let mut values = Owned::<T>::of_input(context, 0)?;
-        dense::with_input(context, 2, |updates: &[T]| {
-            match op {
-                ScatterOp::Set => update(context, axis, &mut values, updates, |_, new| new),
-                ScatterOp::Add => update(context, axis, &mut values, updates, |old: T, new: T| {
-                    T::from_scalar(accumulate(ScanOp::Sum, old.to_scalar(), new.to_scalar()))
-                }),
-            }
-            Ok(())
-        })?;
-        store(code, context, &values)
+        }))
     })
 }
 
-/// Applies the updates in order, so that repeated indices give the same bits every time.
-fn update<T: Copy>(
-    context: &Context,
-    axis: usize,
-    values: &mut [T],
-    updates: &[T],
-    combine: impl Fn(T, T) -> T,
-) {
-    let target = View::contiguous(context.sources[0].view.dims());
-    let runs = super::gather::Runs::new(context, &target, axis);
-    for (run, updates) in updates.chunks_exact(runs.len).enumerate() {
-        runs.each_stretch(run, 0..runs.len, |along, at, len| match (at, runs.strides[0]) {
-            (None, _) => {}
-            (Some(at), 1) => {
-                for (value, &update) in values[at..at + len].iter_mut().zip(&updates[along..]) {
-                    *value = combine(*value, update);
-                }
+/// Sorts each row's `entry` of a position and its index, and gives `order` the `index_of` each.
+fn sort_rows<Entry: bytemuck::Pod + Ord>(
+    axis: Axis,
+    order: &mut [u32],
+    entry: impl Fn(usize, usize) -> Entry + Sync,
+    index_of: impl Fn(Entry) -> u32 + Sync,
+) -> Result<()> {
+    let (rows, order) = (order.len() / axis.len, Shared::new(order));
+    threads::share_runs(rows, (GRAIN / 256).div_ceil(axis.len), |rows| {
+        let mut scratch = Scratch::new::<Entry>(axis.len)?;
+        let entries = &mut scratch.slice::<Entry>()[..axis.len];
+        for row in rows {
+            for (index, (slot, position)) in entries.iter_mut().zip(axis.positions(row)).enumerate()
+            {
+                *slot = entry(position, index);
             }
-            (Some(at), stride) => {
-                for (step, &update) in updates[along..along + len].iter().enumerate() {
-                    values[at + step * stride] = combine(values[at + step * stride], update);
-                }
+            entries.sort_unstable();
+            for (&entry, position) in entries.iter().zip(axis.positions(row)) {
+                // SAFETY: the row's positions are within the launch's, and are this thread's.
+                unsafe { order.at(position).write(index_of(entry)) };
             }
-        });
-    }
+        }
+        Ok(())
+    })
 }

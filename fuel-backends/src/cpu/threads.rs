@@ -1,20 +1,24 @@
 //! Spreads a kernel's tasks over rayon's threads.
 //!
-//! The caller works too, and tasks come from a shared counter, so it never waits for a thread
-//! that has not started and a slow core just takes fewer. Helpers spin briefly between kernels,
+//! Each thread starts on a stretch of its own, so that it streams through memory and finds in its
+//! cache what it wrote in the kernel before. Then it takes from the far end of the others'. So the
+//! caller never waits for a thread that has not started, and a slow core just does less. Helpers spin briefly between kernels,
 //! since waking one takes longer than many kernels do, then return to rayon and sleep.
 
 use std::{
     any::Any,
+    ops::Range,
     panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicUsize, Ordering::*},
+        atomic::{AtomicU64, AtomicUsize, Ordering::*},
     },
     time::{Duration, Instant},
 };
 
+use arrayvec::ArrayVec;
 use fuel_core::{Error, Result};
+use smallvec::SmallVec;
 
 /// How long a helper waits for the next kernel.
 const PATIENCE: Duration = Duration::from_micros(150);
@@ -22,20 +26,26 @@ const PATIENCE: Duration = Duration::from_micros(150);
 /// How long a helper stays at most, since its thread may be in the middle of a user's `join`.
 const SHIFT: Duration = Duration::from_millis(20);
 
-/// The jobs that callers are in.
-static BOARD: Mutex<Vec<Arc<Job>>> = Mutex::new(Vec::new());
-/// How many jobs have ever been posted, for helpers to watch.
-static POSTED: AtomicUsize = AtomicUsize::new(0);
+/// In one cache line, since each that passes between cores takes up to a fifth of a microsecond.
+#[repr(align(64))]
+struct Board {
+    /// Jobs that callers are in. With more callers than fit, the others work alone.
+    jobs: Mutex<ArrayVec<Arc<Job>, 4>>,
+    /// How many jobs have ever been posted, for helpers to watch.
+    posted: AtomicUsize,
+}
+
+static BOARD: Board =
+    Board { jobs: Mutex::new(ArrayVec::new_const()), posted: AtomicUsize::new(0) };
 /// Helpers that are running or queued.
 static HELPERS: AtomicUsize = AtomicUsize::new(0);
 
-type Worker<'a> = dyn Fn(&mut Tasks) -> Result<()> + Sync + 'a;
+type Worker<'a> = dyn Fn(&mut dyn Iterator<Item = usize>) -> Result<()> + Sync + 'a;
 
 struct Job {
-    /// Dangles once `finished` reaches `count`.
+    /// Dangles once `finished` counts all the tasks.
     worker: *const Worker<'static>,
-    count: usize,
-    next: AtomicUsize,
+    stretches: SmallVec<[Stretch; 2]>,
     finished: AtomicUsize,
     failure: Mutex<Option<Failure>>,
 }
@@ -50,11 +60,33 @@ unsafe impl Send for Job {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Job {}
 
+/// The tasks that are left of a thread's own: the first in the low half, and the end in the high.
+#[repr(align(64))]
+struct Stretch(AtomicU64);
+
+impl Stretch {
+    fn new(tasks: Range<usize>) -> Self {
+        Self(AtomicU64::new((tasks.end as u64) << 32 | tasks.start as u64))
+    }
+
+    fn left(bits: u64) -> Range<usize> {
+        bits as u32 as usize..(bits >> 32) as usize
+    }
+
+    fn take(&self, from_end: bool) -> Option<usize> {
+        let shrunk = |bits| if from_end { bits - (1 << 32) } else { bits + 1 };
+        let take = |bits| (!Self::left(bits).is_empty()).then(|| shrunk(bits));
+        let left = Self::left(self.0.fetch_update(Relaxed, Relaxed, take).ok()?);
+        Some(if from_end { left.end - 1 } else { left.start })
+    }
+}
+
 /// The task numbers that one thread gets.
-pub(super) struct Tasks<'a> {
-    next: &'a AtomicUsize,
-    count: usize,
-    first: Option<usize>,
+struct Tasks<'a> {
+    stretches: &'a [Stretch],
+    own: usize,
+    /// How many stretches it has found empty.
+    emptied: usize,
     taken: usize,
 }
 
@@ -62,11 +94,15 @@ impl Iterator for Tasks<'_> {
     type Item = usize;
 
     fn next(&mut self) -> Option<usize> {
-        let task = self.first.take().unwrap_or_else(|| self.next.fetch_add(1, Relaxed));
-        (task < self.count).then(|| {
-            self.taken += 1;
-            task
-        })
+        while self.emptied < self.stretches.len() {
+            let stretch = &self.stretches[(self.own + self.emptied) % self.stretches.len()];
+            if let Some(task) = stretch.take(self.emptied > 0) {
+                self.taken += 1;
+                return Some(task);
+            }
+            self.emptied += 1;
+        }
+        None
     }
 }
 
@@ -76,34 +112,32 @@ pub(super) fn available() -> usize {
 }
 
 /// Has tasks `0..count` done. Each thread that takes part calls `worker` once, with its share.
-pub(super) fn share(count: usize, worker: &Worker<'_>) -> Result<()> {
-    if count <= 1 || available() == 1 {
-        return worker(&mut Tasks { next: &AtomicUsize::new(0), count, first: None, taken: 0 });
-    }
+fn share(count: usize, worker: &Worker<'_>) -> Result<()> {
+    let threads = available().min(count);
+    let stretch = |thread| Stretch::new(thread * count / threads..(thread + 1) * count / threads);
+    let stretches = (0..threads).map(stretch).collect();
     // SAFETY: only the lifetime changes, and this function returns after the last use.
     let worker =
         unsafe { std::mem::transmute::<*const Worker<'_>, *const Worker<'static>>(worker) };
-    let job =
-        Arc::new(Job { worker, count, next: 0.into(), finished: 0.into(), failure: None.into() });
+    let job = Arc::new(Job { worker, stretches, finished: 0.into(), failure: None.into() });
     let callers = {
-        let mut board = lock(&BOARD);
-        board.push(job.clone());
+        let mut board = lock(&BOARD.jobs);
+        let _ = board.try_push(job.clone());
         board.len()
     };
-    POSTED.fetch_add(1, Release);
+    BOARD.posted.fetch_add(1, Release);
     let wanted = available().saturating_sub(callers).min(count - 1);
-    while HELPERS
-        .fetch_update(Relaxed, Relaxed, |helpers| (helpers < wanted).then_some(helpers + 1))
-        .is_ok()
+    while let Ok(others) =
+        HELPERS.fetch_update(Relaxed, Relaxed, |helpers| (helpers < wanted).then_some(helpers + 1))
     {
-        rayon::spawn(help);
+        rayon::spawn(move || help(others + 1));
     }
-    job.work();
+    job.work(0);
     let mut spins = 0u32;
     while job.finished.load(Acquire) < count {
         relax(&mut spins);
     }
-    lock(&BOARD).retain(|other| !Arc::ptr_eq(other, &job));
+    lock(&BOARD.jobs).retain(|other| !Arc::ptr_eq(other, &job));
     match lock(&job.failure).take() {
         None => Ok(()),
         Some(Failure::Error(error)) => Err(error),
@@ -117,7 +151,7 @@ pub(super) fn share_runs(
     grain: usize,
     worker: impl Fn(&mut dyn Iterator<Item = usize>) -> Result<()> + Sync,
 ) -> Result<()> {
-    if count < 2 * grain {
+    if count < 2 * grain.max(1) || available() == 1 {
         return worker(&mut (0..count));
     }
     let run = grain.max(count / (32 * available())).max(1);
@@ -127,15 +161,17 @@ pub(super) fn share_runs(
 }
 
 impl Job {
-    fn work(&self) {
-        let first = self.next.fetch_add(1, Relaxed);
-        if first >= self.count {
-            return;
-        }
-        let mut tasks = Tasks { next: &self.next, count: self.count, first: Some(first), taken: 0 };
+    fn is_open(&self) -> bool {
+        self.stretches.iter().any(|stretch| !Stretch::left(stretch.0.load(Relaxed)).is_empty())
+    }
+
+    fn work(&self, own: usize) {
+        let mut tasks = Tasks { stretches: &self.stretches, own, emptied: 0, taken: 0 };
+        let Some(first) = tasks.next() else { return };
         // SAFETY: this thread has an unfinished task, so the caller is still in `share`.
         let worker = unsafe { &*self.worker };
-        match catch_unwind(AssertUnwindSafe(|| worker(&mut tasks))) {
+        match catch_unwind(AssertUnwindSafe(|| worker(&mut [first].into_iter().chain(&mut tasks))))
+        {
             Ok(Ok(())) => {}
             Ok(Err(error)) => *lock(&self.failure) = Some(Failure::Error(error)),
             Err(panic) => *lock(&self.failure) = Some(Failure::Panic(panic)),
@@ -146,17 +182,17 @@ impl Job {
     }
 }
 
-fn help() {
+fn help(own: usize) {
     let start = Instant::now();
     while start.elapsed() < SHIFT {
-        let posted = POSTED.load(Acquire);
-        let open = lock(&BOARD).iter().find(|job| job.next.load(Relaxed) < job.count).cloned();
+        let posted = BOARD.posted.load(Acquire);
+        let open = lock(&BOARD.jobs).iter().find(|job| job.is_open()).cloned();
         if let Some(job) = open {
-            job.work();
+            job.work(own);
             continue;
         }
         let (idle, mut spins) = (Instant::now(), 0);
-        while POSTED.load(Acquire) == posted {
+        while BOARD.posted.load(Acquire) == posted {
             if idle.elapsed() > PATIENCE {
                 HELPERS.fetch_sub(1, Relaxed);
                 return;
@@ -165,7 +201,7 @@ fn help() {
         }
     }
     // Its successor queues behind whatever else this thread has to do.
-    rayon::spawn_fifo(help);
+    rayon::spawn_fifo(move || help(own));
 }
 
 /// One turn of a wait, which now and then lets another thread have the core.

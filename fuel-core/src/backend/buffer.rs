@@ -29,12 +29,25 @@ impl Buffer {
 
 /// Owned, read-only bytes on the host, in native byte order and with any alignment: a `Vec`, or
 /// part of a mapped file.
-pub struct HostData(Box<dyn AsRef<[u8]> + Send + Sync>);
+pub struct HostData {
+    owner: Box<dyn AsRef<[u8]> + Send + Sync>,
+    page_out: Option<Box<dyn Fn() + Send + Sync>>,
+}
 
 impl HostData {
     /// The bytes that `owner` lends.
     pub fn new(owner: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
-        Self(Box::new(owner))
+        Self { owner: Box::new(owner), page_out: None }
+    }
+
+    /// The same bytes, which are a mapped file's. `page_out` frees their memory until they are read.
+    pub fn with_page_out(self, page_out: impl Fn() + Send + Sync + 'static) -> Self {
+        Self { page_out: Some(Box::new(page_out)), ..self }
+    }
+
+    /// Says that the bytes will not be needed soon, as a backend has them in another form.
+    pub fn page_out(&self) {
+        self.page_out.iter().for_each(|page_out| page_out());
     }
 
     /// The bytes of `elements`, without a copy.
@@ -71,6 +84,6 @@ impl Deref for HostData {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        (*self.0).as_ref()
+        (*self.owner).as_ref()
     }
 }

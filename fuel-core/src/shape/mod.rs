@@ -22,8 +22,34 @@ pub const MAX_RANK: usize = 16;
 pub const MAX_ELEMENTS: usize = isize::MAX as usize / 8;
 
 /// The size of each axis of a tensor.
-#[derive(PartialEq, Eq, Hash, Default)]
+#[derive(Eq, Default)]
 pub struct Shape(Sizes);
+
+/// `Sizes::from_slice`, without its call to `memcpy` for a few sizes.
+#[inline(always)]
+pub(crate) fn copy_sizes(sizes: &[usize]) -> Sizes {
+    match sizes.len() {
+        len @ ..=4 => Sizes::from_buf_and_len(
+            std::array::from_fn(|at| sizes.get(at).copied().unwrap_or(0)),
+            len,
+        ),
+        _ => Sizes::from_slice(sizes),
+    }
+}
+
+// A loop is quicker than the call to `memcmp` that the derived one makes.
+impl PartialEq for Shape {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.rank() == other.rank() && self.0.iter().zip(&other.0).all(|(a, b)| a == b)
+    }
+}
+
+impl std::hash::Hash for Shape {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.0.hash(state);
+    }
+}
 
 impl Clone for Shape {
     #[inline]
@@ -36,7 +62,7 @@ impl Shape {
     /// The shape with these sizes.
     #[inline]
     pub fn from_dims(dims: &[usize]) -> Self {
-        Self(Sizes::from_slice(dims))
+        Self(copy_sizes(dims))
     }
 
     /// The number of axes.

@@ -65,9 +65,11 @@ impl Recorder<'_> {
 
     /// `value` converted as [`Scalar::cast`] does. Widening a half type to `F32` is a view.
     pub fn cast(self, value: &Value, dtype: DType) -> Result<Value> {
+        if dtype == value.dtype() {
+            return Ok(value.clone());
+        }
         let stored = value.base().dtype();
         match *value.op() {
-            _ if dtype == value.dtype() => Ok(value.clone()),
             Op::Constant(scalar) => self.constant(scalar, dtype, value.shape().clone()),
             _ if dtype == stored || dtype == stored.compute_type() => {
                 self.alias(value, value.view(), dtype)

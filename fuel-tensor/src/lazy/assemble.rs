@@ -124,9 +124,12 @@ impl Tensor {
     #[track_caller]
     pub fn flip(&self, dims: &[usize]) -> Result<Self> {
         let call = Call::to("flip");
-        call.axes(self, dims)?.into_iter().try_fold(self.unchanged(), |x, axis| {
+        let axes = call.axes(self, dims)?;
+        let flipped = axes.iter().try_fold(self.detach(), |x, &axis| {
             call.index_select(&x, &call.countdown(x.dims()[axis], x.device())?, axis)
-        })
+        })?;
+        // The rule of `index_select` would add into zeros, one element at a time.
+        Ok(call.derive(&flipped).by(self, [], move |g, []| g.flip(&axes)).finish())
     }
 
     /// With the entries of axis `dim` moved `shift` places on. Those that fall off one end come

@@ -120,13 +120,24 @@ impl Tensor {
             return call.refuse(Error::Shape(problem));
         }
         let truths = call.download::<u8>(&call.truth(self)?)?;
-        let places = || (0..truths.len()).filter(|&place| truths[place] != 0);
-        let shape = Shape::from((places().count(), dims.len()));
-        let mut rows = call.check(HostData::empty_vec::<u32>(shape.elem_count()))?;
-        let whole = fuel_core::View::contiguous(dims);
-        for place in places() {
-            rows.extend(whole.axes().map(|(size, stride)| (place / stride % size) as u32));
+        let shape = Shape::from((truths.iter().map(|&it| usize::from(it)).sum(), dims.len()));
+        // Each place is written, and is kept by moving on, so that no branch depends on the data.
+        let mut rows = call.check(HostData::zeroed_vec::<u32>(shape.elem_count() + dims.len()))?;
+        if let Some((&width @ 1.., outer)) = dims.split_last() {
+            let (mut end, lines) = (0, fuel_core::View::contiguous(outer));
+            for (line, truths) in truths.chunks(width).enumerate() {
+                let start = end;
+                for (column, &is_true) in truths.iter().enumerate() {
+                    rows[end + outer.len()] = column as u32;
+                    end += usize::from(is_true) * dims.len();
+                }
+                for (axis, (size, stride)) in lines.axes().enumerate() {
+                    let index = (line / stride % size) as u32;
+                    rows[start..end].chunks_exact_mut(dims.len()).for_each(|row| row[axis] = index);
+                }
+            }
         }
+        rows.truncate(shape.elem_count());
         call.upload(HostData::from_vec(rows), DType::U32, shape, self.device())
     }
 
@@ -178,7 +189,8 @@ impl Call {
         let counting = self.positions(rows.max(columns), on)?;
         let row = self.reshape(&self.narrow(&counting, 0, 0, rows)?, (rows, 1))?;
         let column = self.narrow(&counting, 0, 0, columns)?;
-        self.compare(op, &self.binary(BinaryOp::Sub, &column, &row)?, diagonal)
+        let diagonal = diagonal.clamp(-(rows as i64), columns as i64);
+        self.compare(op, &column, &self.binary(BinaryOp::Add, &row, diagonal)?)
     }
 
     fn triangle(self, x: &Tensor, op: CompareOp, diagonal: i64) -> Result<Tensor> {

@@ -35,9 +35,22 @@ struct MappedFile {
 }
 
 /// One tensor's bytes, which keep their file mapped.
+#[derive(Clone)]
 struct Region {
     map: Arc<Mmap>,
     bytes: Range<usize>,
+}
+
+impl Region {
+    fn page_out(&self) {
+        // SAFETY: the mapping is shared and only read, so its pages come back from the file as
+        // they were. It is only a hint, so a refusal does no harm.
+        #[cfg(target_os = "linux")]
+        let _ = unsafe {
+            let advice = memmap2::UncheckedAdvice::DontNeed;
+            self.map.unchecked_advise_range(advice, self.bytes.start, self.bytes.len())
+        };
+    }
 }
 
 impl AsRef<[u8]> for Region {
@@ -60,9 +73,8 @@ impl MappedFile {
     fn load(&self, call: Call, name: &str, device: &Device) -> Result<Tensor> {
         let entry = self.header.entry(name)?;
         let region = Region { map: self.map.clone(), bytes: entry.bytes.clone() };
-        entry
-            .share(call, HostData::new(region), device)
-            .map_err(|error| error.with_path(&self.path))
+        let data = HostData::new(region.clone()).with_page_out(move || region.page_out());
+        entry.share(call, data, device).map_err(|error| error.with_path(&self.path))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Devices, random tensors and the conformance suite, through the public API.
 
 mod conformance;
+mod cpu_kernels;
 mod devices;
 mod planted;
 mod random;

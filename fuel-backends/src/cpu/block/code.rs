@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use super::{
     Reducer,
+    chain::{Link, MAX_OPERANDS},
     ops::{self, Operation},
 };
 
@@ -34,6 +35,8 @@ pub(super) struct Instr {
     pub register: usize,
     /// An output that the result can be computed straight into.
     pub output: Option<usize>,
+    /// What it does as a chain from its first argument, if it can be one.
+    pub links: SmallVec<[Link; 8]>,
 }
 
 #[derive(Clone, Copy)]
@@ -46,6 +49,9 @@ pub(super) enum Action {
     IndexAlong,
     Random(Distribution, DType, usize),
     Apply(Operation),
+    Chain,
+    /// It has become part of a later chain.
+    Absorbed,
     /// Raises the fault if the argument has a zero.
     CheckDivisor,
     Reduce(Reducer),
@@ -72,7 +78,20 @@ impl Code {
             Self { instrs: Vec::new(), per_tile: Vec::new(), registers: 0, result: 0, cost: 0 };
         let mut holders = Vec::with_capacity(steps.len());
         for (index, step) in steps.iter().enumerate() {
+            let first = code.instrs.len();
             code.result = code.add_step(steps, index, &holders);
+            // Storing a half type rounds it anyway.
+            let is_read = |later: &Step| later.expr.operands().any(|operand| operand == index);
+            if step.dtype.is_half()
+                && outputs.contains(&index)
+                && !steps[index..].iter().any(is_read)
+                && let [.., rounded] = &code.instrs[first..]
+                && matches!(rounded.action, Action::Apply(operation) if operation.is_rounding)
+            {
+                code.result = rounded.args[0];
+                code.instrs.pop();
+                code.per_tile.pop();
+            }
             holders.push(code.result);
             for output in (0..outputs.len()).filter(|&output| outputs[output] == index) {
                 if !step.dtype.is_half() {
@@ -81,6 +100,7 @@ impl Code {
                 code.push(Action::Store(output), &[code.result], step.dtype, step.per_row);
             }
         }
+        code.form_chains();
         code.assign_registers();
         code
     }
@@ -123,6 +143,7 @@ impl Code {
             }
         };
         let value = self.push(action, &args, dtype, per_row);
+        self.instrs[value].links.extend(Link::of(expr.map_operands(|step| holders[step]), dtype));
         if matches!(expr, Expr::Cast(_)) && dtype == DType::Bool {
             value
         } else {
@@ -174,8 +195,40 @@ impl Code {
             per_row,
             register: 0,
             output: None,
+            links: SmallVec::new(),
         });
         self.instrs.len() - 1
+    }
+
+    /// Has each link take in the one before it, if nothing else reads that.
+    fn form_chains(&mut self) {
+        let mut readers = vec![0; self.instrs.len()];
+        readers[self.result] += 1;
+        for instr in &mut self.instrs {
+            if instr.links.first().is_some_and(|link| !link.has_operand()) {
+                instr.args.truncate(1);
+            }
+            instr.args.iter().for_each(|&arg| readers[arg] += 1);
+        }
+        for index in 0..self.instrs.len() {
+            let (earlier, [instr, ..]) = self.instrs.split_at_mut(index) else { break };
+            let Some(&link) = instr.links.first() else { continue };
+            let joining = |(at, link): (usize, Option<Link>)| {
+                let arg = *instr.args.get(at)?;
+                let fits = !earlier[arg].links.is_empty() && earlier[arg].args.len() < MAX_OPERANDS;
+                (fits && readers[arg] == 1).then_some((at, link?))
+            };
+            let Some((at, link)) =
+                [(0, Some(link)), (1, link.swapped())].into_iter().find_map(joining)
+            else {
+                continue;
+            };
+            let before = &mut earlier[instr.args.remove(at)];
+            instr.args.insert_many(0, before.args.drain(..));
+            instr.links = before.links.drain(..).chain([link]).collect();
+            (before.action, instr.action) = (Action::Absorbed, Action::Chain);
+        }
+        self.per_tile.retain(|&index| !matches!(self.instrs[index].action, Action::Absorbed));
     }
 
     /// Reuses the most recently freed register, which is the likeliest to be in cache. Scalars
@@ -188,8 +241,10 @@ impl Code {
         last_use[self.result] = usize::MAX;
         let mut free = Vec::new();
         for index in 0..self.instrs.len() {
-            let lasts = |instr: &Instr| instr.per_row || matches!(instr.action, Action::Scalar(_));
-            if !matches!(self.instrs[index].action, Action::Scalar(_)) {
+            let has_none =
+                |instr: &Instr| matches!(instr.action, Action::Scalar(_) | Action::Absorbed);
+            let lasts = |instr: &Instr| instr.per_row || has_none(instr);
+            if !has_none(&self.instrs[index]) {
                 let reused = if lasts(&self.instrs[index]) { None } else { free.pop() };
                 self.instrs[index].register = reused.unwrap_or(self.registers);
                 self.registers += usize::from(reused.is_none());
@@ -201,6 +256,17 @@ impl Code {
                 }
             }
         }
+    }
+
+    /// Whether it is one loop over its operands, which the processor's own prefetching follows and
+    /// which needs no register to stay in the first cache.
+    pub fn is_one_loop(&self) -> bool {
+        let is_loop = |instr: &&Instr| match instr.action {
+            Action::Head | Action::Scalar(_) | Action::Absorbed | Action::Spread => false,
+            Action::Load(_) | Action::Store(_) => false,
+            _ => !instr.per_row,
+        };
+        self.instrs.iter().filter(is_loop).count() <= 1
     }
 
     /// The sweeps that long rows need: one for each level of reductions, and one to finish.

@@ -3,36 +3,18 @@
 //! Each instruction is one vector loop over a block, so choosing it costs little beside running
 //! it, and nothing is compiled at run time. Values are kept in their compute type.
 
+mod chain;
 mod code;
 mod machine;
 mod ops;
 mod random;
 mod reduce;
+mod tile;
 
 pub(super) use code::{Code, Pass};
-pub(super) use machine::{Machine, Tile};
-pub(super) use reduce::{Reducer, fold_lanes};
-
-/// Where an instruction's values for the current block are.
-#[derive(Clone, Copy)]
-pub(super) struct Lanes {
-    pub address: *const u8,
-    /// Whether one value stands for the whole block.
-    pub uniform: bool,
-}
-
-// SAFETY: it is only an address; the functions that go through it are unsafe.
-unsafe impl Sync for Lanes {}
-
-impl Lanes {
-    fn varying(address: *const u8) -> Self {
-        Self { address, uniform: false }
-    }
-
-    fn uniform(address: *const u8) -> Self {
-        Self { address, uniform: true }
-    }
-}
+pub(super) use machine::Machine;
+pub(super) use reduce::{Reducer, fold_lanes, zip};
+pub(super) use tile::{Lanes, MIN_LINE, Tile};
 
 /// Evaluates `$body` with `$T` naming the compute type of `$dtype`.
 macro_rules! with_compute_type {

@@ -27,6 +27,8 @@ pub(super) struct Operation {
     /// argument is filled out.
     pub with_uniform: Option<[Loop; 2]>,
     pub cost: usize,
+    /// Whether it rounds to a half type, and does nothing else.
+    pub is_rounding: bool,
 }
 
 /// Takes the room for `len` results, and up to three arguments of `len` elements (one if uniform).
@@ -138,6 +140,7 @@ macro_rules! operation {
             run: vector_loop!(|call| call.$method(#[inline(always)] $($closure)+)),
             with_uniform: None,
             cost: $cost,
+            is_rounding: false,
         }
     };
 }
@@ -191,7 +194,7 @@ fn transcendental_f32(op: UnaryOp) -> Operation {
                 let (arch, x) = (call.arch, call.arg(0));
                 vectorized!(arch, $function(call.result(), x));
             });
-            Operation { run, with_uniform: None, cost: 10 }
+            Operation { run, with_uniform: None, cost: 10, is_rounding: false }
         }};
     }
     match op {
@@ -260,14 +263,23 @@ pub(super) fn binary(op: BinaryOp, dtype: DType) -> Operation {
 }
 
 pub(super) fn compare(op: CompareOp, dtype: DType) -> Operation {
-    with_compute_type!(dtype, T => match op {
-        CompareOp::Eq => operation!(1, zip, |a: T, b| u8::from(a == b)),
-        CompareOp::Ne => operation!(1, zip, |a: T, b| u8::from(a != b)),
-        CompareOp::Lt => operation!(1, zip, |a: T, b| u8::from(a < b)),
-        CompareOp::Le => operation!(1, zip, |a: T, b| u8::from(a <= b)),
-        CompareOp::Gt => operation!(1, zip, |a: T, b| u8::from(a > b)),
-        CompareOp::Ge => operation!(1, zip, |a: T, b| u8::from(a >= b)),
-    })
+    macro_rules! by {
+        ($method:ident, $T:ty) => {
+            match op {
+                CompareOp::Eq => operation!(1, $method, |a: $T, b| u8::from(a == b)),
+                CompareOp::Ne => operation!(1, $method, |a: $T, b| u8::from(a != b)),
+                CompareOp::Lt => operation!(1, $method, |a: $T, b| u8::from(a < b)),
+                CompareOp::Le => operation!(1, $method, |a: $T, b| u8::from(a <= b)),
+                CompareOp::Gt => operation!(1, $method, |a: $T, b| u8::from(a > b)),
+                CompareOp::Ge => operation!(1, $method, |a: $T, b| u8::from(a >= b)),
+            }
+        };
+    }
+    match dtype.compute_type() {
+        DType::F32 => by!(zip_uniform, f32),
+        DType::I64 => by!(zip_uniform, i64),
+        _ => with_compute_type!(dtype, T => by!(zip, T)),
+    }
 }
 
 pub(super) fn select(dtype: DType) -> Operation {
@@ -304,6 +316,25 @@ pub(super) fn cast(from: DType, to: DType) -> Option<Operation> {
     if to == DType::Bool {
         return Some(truth(from));
     }
+    // `as` saturates one element at a time.
+    macro_rules! saturating {
+        ($R:ty) => {
+            return Some(operation!(2, map, |x: f32| {
+                let limit = -(<$R>::MIN as f32);
+                // SAFETY: it is within the integer's range.
+                let within: $R =
+                    unsafe { (if x.abs() < limit { x } else { 0. }).to_int_unchecked() };
+                let beyond = if x >= limit { <$R>::MAX } else { 0 }
+                    | if x <= -limit { <$R>::MIN } else { 0 };
+                within | beyond
+            }))
+        };
+    }
+    match (from.compute_type(), to) {
+        (DType::F32, DType::I32) => saturating!(i32),
+        (DType::F32, DType::I64) => saturating!(i64),
+        _ => {}
+    }
     let wraps = from.is_float() && matches!(to, DType::U8 | DType::U32);
     (from.compute_type() != to.compute_type()).then(|| {
         with_compute_type!(from, A => with_compute_type!(to, R => match wraps {
@@ -323,11 +354,15 @@ pub(super) fn rounding(dtype: DType) -> Option<Operation> {
         }
     }
     match dtype {
-        DType::BF16 => Some(operation!(2, map, |x| halves::bf16_to_f32(halves::f32_to_bf16(x)))),
+        DType::BF16 => Some(Operation {
+            is_rounding: true,
+            ..operation!(2, map, |x| halves::bf16_to_f32(halves::f32_to_bf16(x)))
+        }),
         DType::F16 => Some(Operation {
             run: vector_loop!(|call| through_f16(call)),
             with_uniform: None,
             cost: 4,
+            is_rounding: true,
         }),
         DType::Bool => Some(truth(DType::U8)),
         _ => None,

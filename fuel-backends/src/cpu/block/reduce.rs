@@ -145,20 +145,35 @@ fn fold_in_lanes<T: Copy>(row: &[T], identity: T, combine: impl Fn(T, T) -> T + 
     if row.len() >= LANES {
         let mut lanes = [identity; LANES];
         if let Some((first, others)) = wide_chunks.split_first() {
-            let mut wide = *first;
+            // As four values, since the compiler keeps one array of that size in memory.
+            let part = |chunk: &[T; WIDE_LANES], at: usize| chunk.as_chunks::<LANES>().0[at];
+            let [mut a, mut b, mut c, mut d] =
+                [part(first, 0), part(first, 1), part(first, 2), part(first, 3)];
             for chunk in others {
-                fold_into(&mut wide, chunk, combine);
+                (a, b) = (zip(a, part(chunk, 0), combine), zip(b, part(chunk, 1), combine));
+                (c, d) = (zip(c, part(chunk, 2), combine), zip(d, part(chunk, 3), combine));
             }
-            for part in wide.as_chunks::<LANES>().0 {
-                fold_into(&mut lanes, part, combine);
-            }
+            lanes = zip(zip(a, b, combine), zip(c, d, combine), combine);
         }
-        for chunk in chunks {
-            fold_into(&mut lanes, chunk, combine);
+        for &chunk in chunks {
+            lanes = zip(lanes, chunk, combine);
         }
         total = fold_lanes(lanes, combine);
     }
     rest.iter().fold(total, |total, &value| combine(total, value))
+}
+
+/// Combines two vectors, lane by lane.
+#[inline(always)]
+pub(in crate::cpu) fn zip<T: Copy>(
+    mut a: [T; LANES],
+    b: [T; LANES],
+    combine: impl Fn(T, T) -> T,
+) -> [T; LANES] {
+    for lane in 0..LANES {
+        a[lane] = combine(a[lane], b[lane]);
+    }
+    a
 }
 
 /// Combines one vector's lanes, as a tree.

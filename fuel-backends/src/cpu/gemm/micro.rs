@@ -1,106 +1,15 @@
 //! The micro-kernel: a few rows of the left matrix times one panel of the right, in registers.
 
-use bytemuck::Pod;
 use pulp::{Arch, Simd, WithSimd};
 
+use super::Number;
 use crate::cpu::lookahead::Lookahead;
 
 /// The rows in a strip. With four vectors across, 24 of 32 registers accumulate; with two, 12 of 16.
 pub(in crate::cpu) const STRIP: usize = 6;
 
 /// The steps of the depth between two turns of prefetching.
-pub(super) const STEPS_PER_TURN: usize = 8;
-
-/// A type that products are computed in.
-pub(in crate::cpu) trait Number: Pod + Send + Sync {
-    type Vector<S: Simd>: Pod;
-
-    fn splat<S: Simd>(simd: S, value: Self) -> Self::Vector<S>;
-    fn add<S: Simd>(simd: S, a: Self::Vector<S>, b: Self::Vector<S>) -> Self::Vector<S>;
-    fn mul_add<S: Simd>(
-        simd: S,
-        a: Self::Vector<S>,
-        b: Self::Vector<S>,
-        c: Self::Vector<S>,
-    ) -> Self::Vector<S>;
-    fn plus(self, other: Self) -> Self;
-    fn times_plus(self, factor: Self, term: Self) -> Self;
-}
-
-macro_rules! float {
-    ($type:ty, $vector:ident, $splat:ident, $add:ident, $mul_add:ident) => {
-        impl Number for $type {
-            type Vector<S: Simd> = S::$vector;
-
-            #[inline(always)]
-            fn splat<S: Simd>(simd: S, value: Self) -> S::$vector {
-                simd.$splat(value)
-            }
-
-            #[inline(always)]
-            fn add<S: Simd>(simd: S, a: S::$vector, b: S::$vector) -> S::$vector {
-                simd.$add(a, b)
-            }
-
-            #[inline(always)]
-            fn mul_add<S: Simd>(
-                simd: S,
-                a: S::$vector,
-                b: S::$vector,
-                c: S::$vector,
-            ) -> S::$vector {
-                simd.$mul_add(a, b, c)
-            }
-
-            #[inline(always)]
-            fn plus(self, other: Self) -> Self {
-                self + other
-            }
-
-            #[inline(always)]
-            fn times_plus(self, factor: Self, term: Self) -> Self {
-                self.mul_add(factor, term)
-            }
-        }
-    };
-}
-
-float!(f32, f32s, splat_f32s, add_f32s, mul_add_e_f32s);
-float!(f64, f64s, splat_f64s, add_f64s, mul_add_e_f64s);
-
-impl Number for i64 {
-    type Vector<S: Simd> = S::i64s;
-
-    #[inline(always)]
-    fn splat<S: Simd>(simd: S, value: Self) -> S::i64s {
-        simd.splat_i64s(value)
-    }
-
-    #[inline(always)]
-    fn add<S: Simd>(simd: S, a: S::i64s, b: S::i64s) -> S::i64s {
-        simd.add_i64s(a, b)
-    }
-
-    #[inline(always)]
-    fn mul_add<S: Simd>(_: S, a: S::i64s, b: S::i64s, mut c: S::i64s) -> S::i64s {
-        use bytemuck::{bytes_of, bytes_of_mut, cast_slice, cast_slice_mut};
-        let factors = cast_slice::<_, i64>(bytes_of(&a)).iter().zip(cast_slice(bytes_of(&b)));
-        for (total, (&a, &b)) in cast_slice_mut(bytes_of_mut(&mut c)).iter_mut().zip(factors) {
-            *total = a.times_plus(b, *total);
-        }
-        c
-    }
-
-    #[inline(always)]
-    fn plus(self, other: Self) -> Self {
-        self.wrapping_add(other)
-    }
-
-    #[inline(always)]
-    fn times_plus(self, factor: Self, term: Self) -> Self {
-        self.wrapping_mul(factor).wrapping_add(term)
-    }
-}
+pub(in crate::cpu) const STEPS_PER_TURN: usize = 8;
 
 /// The sizes, in elements, that the micro-kernel has at one SIMD level.
 #[derive(Clone, Copy)]
@@ -117,7 +26,7 @@ impl Widths {
             type Output = Widths;
 
             fn with_simd<S: Simd>(self, _: S) -> Widths {
-                let vector = size_of::<T::Vector<S>>() / size_of::<T>();
+                let vector = T::lanes::<S>();
                 Widths { vector, panel: vector * S::REGISTER_COUNT / 8 }
             }
         }
@@ -126,25 +35,31 @@ impl Widths {
     }
 }
 
-/// `[rows, depth] × [depth, vectors]` into `result`. Pitches count elements.
+/// Up to [`STRIP`] rows of the left matrix, each made of runs of `len` neighbours.
+pub(in crate::cpu) struct Strip<'a, T> {
+    pub starts: [*const T; STRIP],
+    pub rows: usize,
+    /// Where each run starts in a row, and in the rows of the right matrix.
+    pub runs: &'a [[usize; 2]],
+    pub len: usize,
+}
+
+/// `left × [depth, vectors]` into `result`. Pitches count elements.
 #[derive(Clone, Copy)]
-pub(super) struct Micro<T> {
-    pub left: *const T,
-    pub left_pitch: usize,
+pub(super) struct Micro<'a, T> {
+    pub left: &'a Strip<'a, T>,
     pub right: *const T,
     pub right_pitch: usize,
     pub panel_stride: usize,
     pub result: *mut T,
     pub result_pitch: usize,
-    pub rows: usize,
     /// Across all the panels.
     pub vectors: usize,
-    pub depth: usize,
     /// Whether to add to what `result` holds.
     pub accumulate: bool,
 }
 
-impl<T: Number> Micro<T> {
+impl<T: Number> Micro<'_, T> {
     /// # Safety
     /// The three matrices must be as large as the fields say, in whole vectors, with at most
     /// [`STRIP`] rows.
@@ -161,38 +76,44 @@ impl<T: Number> Micro<T> {
         ahead: &mut Lookahead,
     ) {
         let mut totals = [[T::splat(simd, T::zeroed()); VECTORS]; ROWS];
-        let (mut left, mut right) = (self.left, self.right);
+        let Strip { starts, runs, len, .. } = *self.left;
         // SAFETY: all offsets are within the sizes that the caller of `run` vouches for.
         unsafe {
-            macro_rules! steps {
-                ($count:expr) => {
-                    for _ in 0..$count {
-                        let columns = right.cast::<[T::Vector<S>; VECTORS]>().read_unaligned();
-                        for row in 0..ROWS {
-                            let factor =
-                                T::splat(simd, *left.add(row.wrapping_mul(self.left_pitch)));
-                            for vector in 0..VECTORS {
-                                totals[row][vector] =
-                                    T::mul_add(simd, factor, columns[vector], totals[row][vector]);
+            for &[mut at, first_row] in runs {
+                let mut right = self.right.add(first_row.wrapping_mul(self.right_pitch));
+                macro_rules! steps {
+                    ($count:expr) => {
+                        for _ in 0..$count {
+                            let columns = right.cast::<[T::Vector<S>; VECTORS]>().read_unaligned();
+                            for row in 0..ROWS {
+                                let factor = T::splat(simd, *starts[row].add(at));
+                                for vector in 0..VECTORS {
+                                    totals[row][vector] = T::mul_add(
+                                        simd,
+                                        factor,
+                                        columns[vector],
+                                        totals[row][vector],
+                                    );
+                                }
                             }
+                            (at, right) =
+                                (at.wrapping_add(1), right.wrapping_add(self.right_pitch));
                         }
-                        (left, right) =
-                            (left.wrapping_add(1), right.wrapping_add(self.right_pitch));
-                    }
-                };
+                    };
+                }
+                for _ in 0..len / STEPS_PER_TURN {
+                    ahead.turn();
+                    steps!(STEPS_PER_TURN);
+                }
+                steps!(len % STEPS_PER_TURN);
             }
-            for _ in 0..self.depth / STEPS_PER_TURN {
-                ahead.turn();
-                steps!(STEPS_PER_TURN);
-            }
-            steps!(self.depth % STEPS_PER_TURN);
             for (row, totals) in totals.into_iter().enumerate() {
                 let result =
                     self.result.add(row.wrapping_mul(self.result_pitch)).cast::<T::Vector<S>>();
                 for (vector, total) in totals.into_iter().enumerate() {
                     let result = result.add(vector);
                     result.write_unaligned(if self.accumulate {
-                        T::add(simd, result.read_unaligned(), total)
+                        T::add_vectors(simd, result.read_unaligned(), total)
                     } else {
                         total
                     });
@@ -222,7 +143,7 @@ impl<T: Number> Micro<T> {
 }
 
 /// Made only by [`Micro::run`], whose caller vouches for it.
-struct Checked<'a, T>(&'a Micro<T>, &'a mut Lookahead);
+struct Checked<'a, T>(&'a Micro<'a, T>, &'a mut Lookahead);
 
 impl<T: Number> WithSimd for Checked<'_, T> {
     type Output = ();
@@ -232,7 +153,7 @@ impl<T: Number> WithSimd for Checked<'_, T> {
         let (micro, ahead) = (*self.0, self.1);
         // SAFETY: see the type's comment.
         unsafe {
-            match micro.rows {
+            match micro.left.rows {
                 6 => micro.panels::<S, 6>(simd, ahead),
                 5 => micro.panels::<S, 5>(simd, ahead),
                 4 => micro.panels::<S, 4>(simd, ahead),

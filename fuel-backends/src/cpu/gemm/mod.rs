@@ -1,7 +1,11 @@
 //! Matrix products: `tiles` for most, `vector` where one side is a single row or column.
 
+mod blocking;
 mod micro;
+mod number;
 mod operands;
+#[cfg(target_arch = "x86_64")]
+mod pairs;
 mod right;
 mod tiles;
 pub(super) mod vector;
@@ -10,14 +14,14 @@ use std::{ops::Range, slice};
 
 use fuel_core::{DType, Result, kernel::MatmulDims};
 
-pub(super) use micro::{Number, STRIP, Widths};
+pub(super) use micro::{STEPS_PER_TURN, STRIP, Strip, Widths};
+pub(super) use number::{Element, Float, Number};
 pub(super) use operands::{Matrices, Matrix, Panels, Rows};
 pub(super) use right::RightSide;
 pub(super) use tiles::multiply;
 
 use super::{
     Context,
-    array::Region,
     block::{Code, Machine},
     memory::Scratch,
     threads,
@@ -38,7 +42,7 @@ pub(super) fn run(code: &Code, context: &Context, dims: MatmulDims) -> Result<()
     }
 }
 
-fn run_in<T: Number>(code: &Code, context: &Context, mut dims: MatmulDims) -> Result<()> {
+fn run_in<T: Element>(code: &Code, context: &Context, mut dims: MatmulDims) -> Result<()> {
     let (left, right_source) = (&context.sources[0], &context.sources[1]);
     let right = Matrices::of(right_source, &right_source.view);
     // Against one matrix, a batch is just more rows.
@@ -55,6 +59,10 @@ fn run_in<T: Number>(code: &Code, context: &Context, mut dims: MatmulDims) -> Re
         let transposed = |index| (right.get(index).transposed(), left.get(index).transposed());
         return run_vectors::<T>(code, context, MatmulDims { m: 1, n: dims.m, ..dims }, transposed);
     }
+    #[cfg(target_arch = "x86_64")]
+    if pairs::run(code, context, dims, [&left, &right])? {
+        return Ok(());
+    }
     match StoredPack::of::<T>(context, &right, dims) {
         Some(pack) => multiply::<T>(code, context, dims, &left, &pack),
         None => multiply::<T>(code, context, dims, &left, &right),
@@ -62,7 +70,7 @@ fn run_in<T: Number>(code: &Code, context: &Context, mut dims: MatmulDims) -> Re
 }
 
 /// For each batch index, `operands` gives a matrix of one row and the matrix to multiply it by.
-fn run_vectors<T: Number>(
+fn run_vectors<T: Element>(
     code: &Code,
     context: &Context,
     MatmulDims { batch, n, k, .. }: MatmulDims,
@@ -71,7 +79,11 @@ fn run_vectors<T: Number>(
     // Reading along rows wants long stretches of each.
     let along_rows = operands(0).1.at.row_stride != 1;
     let share = n.div_ceil(threads::available().div_ceil(batch));
-    let part = part_size(n, if along_rows { share.clamp(64, 2048) } else { 64 }, 16);
+    let part = part_size(
+        n,
+        if along_rows { share.clamp(64, 2048) } else { (share / 3).clamp(64, 256) },
+        16,
+    );
     let parts = n.div_ceil(part);
     threads::share_runs(batch * parts, (GRAIN / 8).div_ceil(part.saturating_mul(k)), |tasks| {
         let mut machine = Machine::new(code, context, part)?;
@@ -95,23 +107,22 @@ fn run_vectors<T: Number>(
                     matrix.from(0, column),
                     results,
                 );
-                machine.run(
-                    &Region::run(index * n + column, results.len()).into(),
-                    results.as_ptr().cast(),
-                );
+                machine.run(index * n + column, results.len(), results.as_ptr().cast());
             }
         }
         Ok(())
     })
 }
 
-/// `0..len` in equal parts of at most `most`.
+/// `0..len` in the fewest nearly equal parts of at most `most`.
 pub(super) fn even_parts(len: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
-    let part = part_size(len, most, 1);
-    (0..len).step_by(part).map(move |start| start..len.min(start + part))
+    let count = len.div_ceil(most);
+    let (size, longer) = (len / count, len % count);
+    let start = move |part: usize| part * size + part.min(longer);
+    (0..count).map(move |part| start(part)..start(part + 1))
 }
 
 /// The size, a multiple of `unit`, that cuts `len` into nearly equal parts of about `most` or less.
-fn part_size(len: usize, most: usize, unit: usize) -> usize {
+pub(super) fn part_size(len: usize, most: usize, unit: usize) -> usize {
     len.div_ceil(len.div_ceil(most.max(unit) / unit * unit)).next_multiple_of(unit)
 }

@@ -5,12 +5,12 @@ use std::{ops::Range, slice};
 use fuel_core::{DType, View};
 use pulp::Arch;
 
-use super::micro::{Micro, Number, STRIP, Widths};
+use super::{Number, STRIP, Strip, Widths, micro::Micro};
 use crate::cpu::{
     Source,
     copy::{Strided, copy_matrix},
     halves,
-    lookahead::Lookahead,
+    lookahead::{Area, Lookahead},
 };
 
 /// A batch of matrices with the same strides.
@@ -63,6 +63,11 @@ impl Matrix {
 
     pub fn transposed(self) -> Self {
         Self { at: self.at.transposed(), ..self }
+    }
+
+    /// The memory of its first `shape` elements.
+    pub fn area(self, shape: [usize; 2]) -> Area {
+        Area::of(self.at, self.dtype.size_in_bytes(), shape)
     }
 
     /// Whether the micro-kernel can read rows where they lie.
@@ -209,19 +214,35 @@ impl<T: Number> Panels<T> {
         result: Rows<T>,
         ahead: &mut Lookahead,
     ) {
-        debug_assert!(rows <= STRIP);
+        let starts = std::array::from_fn(|row| left.from(row, 0).start.cast_const());
+        let strip = Strip { starts, rows, runs: &[[0, 0]], len: depth.len() };
+        // SAFETY: passed on from the caller.
+        unsafe { self.multiply_runs(arch, &strip, result, depth.start > 0, ahead) };
+    }
+
+    /// [`multiply`](Self::multiply), for rows in pieces.
+    ///
+    /// # Safety
+    /// The runs must be within both matrices, and `result` as for `multiply`.
+    #[inline]
+    pub unsafe fn multiply_runs(
+        &self,
+        arch: Arch,
+        left: &Strip<T>,
+        result: Rows<T>,
+        accumulate: bool,
+        ahead: &mut Lookahead,
+    ) {
+        debug_assert!(left.rows <= STRIP);
         let micro = Micro {
-            left: left.start,
-            left_pitch: left.pitch,
+            left,
             right: self.start,
             right_pitch: self.pitch,
             panel_stride: self.panel_stride,
             result: result.start,
             result_pitch: result.pitch,
-            rows,
             vectors: self.columns.div_ceil(self.widths.vector),
-            depth: depth.len(),
-            accumulate: depth.start > 0,
+            accumulate,
         };
         // SAFETY: passed on from the caller.
         unsafe { micro.run(arch, ahead) };

@@ -8,7 +8,9 @@ use pulp::Arch;
 use super::{Matrices, Matrix, Number, Panels, Widths};
 use crate::cpu::{
     Context,
+    buffer::PackKey,
     copy::Strided,
+    lookahead::Area,
     memory::{Block, Shared},
     threads,
 };
@@ -31,10 +33,10 @@ pub(in crate::cpu) trait RightSide<T>: Sync {
         room: *mut T,
     ) -> Panels<T>;
 
-    /// If the matrix is packed already: where the panel at `column` has `row`, and a row's bytes.
-    fn stored_row(&self, _row: usize, _column: usize) -> Option<(*const u8, usize)> {
-        None
-    }
+    /// The memory that [`panels`](Self::panels) reads.
+    fn area(&self, index: usize, depth: Range<usize>, columns: Range<usize>) -> Area;
+
+    fn is_packed(&self) -> bool;
 }
 
 impl<T: Number> RightSide<T> for Matrices {
@@ -53,6 +55,14 @@ impl<T: Number> RightSide<T> for Matrices {
         let block = self.get(index).from(depth.start, columns.start);
         // SAFETY: passed on from the caller.
         unsafe { block.pack(arch, room, [depth.len(), columns.len()]) }
+    }
+
+    fn area(&self, index: usize, depth: Range<usize>, columns: Range<usize>) -> Area {
+        self.get(index).from(depth.start, columns.start).area([depth.len(), columns.len()])
+    }
+
+    fn is_packed(&self) -> bool {
+        false
     }
 }
 
@@ -76,10 +86,12 @@ impl StoredPack {
         if !source.persistent || !matrices.is_repeated() {
             return None;
         }
-        let (size, pitch) = (source.dtype.size_in_bytes(), Panels::<T>::pitch(widths, n));
+        let dtype = matrices.get(0).dtype;
+        let (size, pitch) = (dtype.size_in_bytes(), Panels::<T>::pitch(widths, n));
         let view = View::new(source.view.axes().skip(source.view.rank() - 2), source.view.offset());
         let bytes = Panels::<T>::room(widths, [k, n]).checked_mul(size)?;
-        let block = source.buffer.packed(&view, widths.panel, bytes, |block| {
+        let key = PackKey { view, panel_width: widths.panel, form: [0, size, 0] };
+        let block = source.buffer.packed(key, bytes, |block| {
             let start = Shared::new(block.bytes_mut());
             threads::share_runs(
                 n.div_ceil(widths.panel),
@@ -98,7 +110,7 @@ impl StoredPack {
                 },
             )
         })?;
-        Some(Self { block, dtype: source.dtype, widths, pitch, depth: k })
+        Some(Self { block, dtype, widths, pitch, depth: k })
     }
 
     fn from(&self, row: usize, column: usize) -> Matrix {
@@ -147,7 +159,17 @@ impl<T: Number> RightSide<T> for StoredPack {
         Panels { start: room, panel_stride, ..stored }
     }
 
-    fn stored_row(&self, row: usize, column: usize) -> Option<(*const u8, usize)> {
-        Some((self.from(row, column).at.start, self.pitch * self.dtype.size_in_bytes()))
+    fn area(&self, _: usize, depth: Range<usize>, columns: Range<usize>) -> Area {
+        let row_bytes = self.pitch * self.dtype.size_in_bytes();
+        Area {
+            start: self.from(depth.start, columns.start).at.start,
+            rows: columns.len().div_ceil(self.widths.panel),
+            bytes: depth.len() * row_bytes,
+            pitch: self.depth * row_bytes,
+        }
+    }
+
+    fn is_packed(&self) -> bool {
+        true
     }
 }

@@ -10,68 +10,24 @@ use fuel_core::{Result, kernel::MatmulDims};
 use pulp::Arch;
 
 use super::{
-    GRAIN, MAX_DEPTH, Matrices, Number, Panels, RightSide, Rows, STRIP, Widths, even_parts,
-    micro::STEPS_PER_TURN, part_size,
+    GRAIN, Matrices, Matrix, Number, Panels, RightSide, Rows, STEPS_PER_TURN, STRIP, Widths,
+    blocking::{Blocking, LEFT_ROWS, Tile},
+    even_parts,
 };
 use crate::cpu::{
     Context,
     array::Region,
     block::{Code, Machine},
-    lookahead::{Intent, Lookahead},
+    lookahead::{Area, Intent, Lookahead},
     memory::Scratch,
     threads,
 };
 
-/// The bytes of the right matrix that a tile keeps in the second cache.
-const BLOCK_BYTES: usize = 384 << 10;
+/// About the most values that the epilogue gets at once.
+const EPILOGUE: usize = 1600;
 
-/// Up to this many rows, fetching the right matrix takes about as long as using it. It is then
-/// taken in small blocks, each fetched while the one before is used.
-const FEW_ROWS: usize = LEFT_ROWS;
-
-/// The rows of the left matrix that are copied at once, where they have to be.
-const LEFT_ROWS: usize = 8 * STRIP;
-
-/// The sizes that a product is cut into.
-#[derive(Clone, Copy)]
-struct Blocking {
-    rows: usize,
-    columns: usize,
-    /// The columns of the right matrix that are in use at once.
-    block_columns: usize,
-    /// It depends on the product's sizes alone, as the order of summation does on it.
-    depth: usize,
-}
-
-impl Blocking {
-    fn new<T>(dims: MatmulDims, panel: usize, is_packed: bool, copies_left: bool) -> Self {
-        let MatmulDims { batch, m, n, k } = dims;
-        let threads =
-            if dims.count().saturating_mul(k) < 2 * GRAIN { 1 } else { threads::available() };
-        if m <= FEW_ROWS {
-            // Few tiles, as nothing fetches a tile's first block ahead of it.
-            let columns = part_size(n, n.div_ceil(threads.div_ceil(batch)).min(1024), panel);
-            return Self {
-                rows: m,
-                columns,
-                block_columns: panel.max(32),
-                depth: part_size(k, MAX_DEPTH, 1),
-            };
-        }
-        let depth = part_size(k, MAX_DEPTH, 1);
-        let mut columns = part_size(n, (BLOCK_BYTES / (depth * size_of::<T>())).min(512), panel);
-        // Many tiles even out the threads' shares, but each one fetches or packs its blocks anew.
-        let down = (16 * threads).div_ceil(batch).div_ceil(n.div_ceil(columns));
-        let rows =
-            part_size(m, m.div_ceil(down).clamp(if is_packed { 48 } else { 192 }, 384), STRIP);
-        let down = m.div_ceil(rows) * batch;
-        let least_tiles = if copies_left { threads } else { 4 * threads };
-        if threads > 1 && down * n.div_ceil(columns) < least_tiles {
-            columns = part_size(n, n.div_ceil(least_tiles.div_ceil(down)).min(columns), panel);
-        }
-        Self { rows, columns, block_columns: columns, depth }
-    }
-}
+/// A larger block would push the one in use out of the second cache.
+const MAX_FETCHED_BYTES: usize = 160 << 10;
 
 /// Runs `epilogue` on `left × right`, whose sizes must be `dims`, with as many positions as the
 /// launch has.
@@ -82,43 +38,33 @@ pub(in crate::cpu) fn multiply<T: Number>(
     left: &Matrices,
     right: &dyn RightSide<T>,
 ) -> Result<()> {
-    let (MatmulDims { batch, m, n, k }, widths) = (dims, Widths::of::<T>(context.arch));
-    let (is_packed, copies_left) =
-        (right.stored_row(0, 0).is_some(), !left.get(0).has_plain_rows());
-    let blocking = Blocking::new::<T>(dims, widths.panel, is_packed, copies_left);
-    let Blocking { rows, columns, block_columns, depth } = blocking;
-    let (down, across) = (m.div_ceil(rows), n.div_ceil(columns));
-    let grain = GRAIN.div_ceil((rows.min(m) * columns).saturating_mul(k));
-    threads::share_runs(batch * across * down, grain, |tiles| {
+    let (widths, copies_left) = (Widths::of::<T>(context.arch), !left.get(0).has_plain_rows());
+    let blocking = Blocking::new::<T>(dims, widths.panel, right.is_packed(), copies_left);
+    let Blocking { rows, columns, depth, .. } = blocking;
+    // A power of two, so that it divides the strips of a copy of the left.
+    let strips_at_once = 1 << (EPILOGUE / (STRIP * columns)).clamp(1, LEFT_ROWS / STRIP).ilog2();
+    let grain = GRAIN.div_ceil((rows * columns.min(dims.n)).saturating_mul(dims.k));
+    threads::share_runs(blocking.count(), grain, |tiles| {
         let mut worker = Worker {
             arch: context.arch,
             dims,
             widths,
             blocking,
+            strips_at_once,
             left,
             right,
-            machine: Machine::new(
-                epilogue,
-                context,
-                if m <= FEW_ROWS { m } else { STRIP } * columns,
-            )?,
+            machine: Machine::new(epilogue, context, strips_at_once * STRIP * columns)?,
             tile: Scratch::new::<T>(rows * columns)?,
             left_room: Scratch::new::<T>(LEFT_ROWS * depth)?,
-            right_room: Scratch::new::<T>(depth * block_columns)?,
+            right_room: Scratch::new::<T>(depth * columns)?,
+            last_left: None,
             last_block: None,
             ahead: Lookahead::new(),
         };
-        // Tiles go down first, so that a thread's next tile is likely to need the same block.
-        for tile in tiles {
-            let (row, column) = (tile % down * rows, tile / down % across * columns);
-            let (index, columns) = (tile / (down * across), column..n.min(column + columns));
+        for number in tiles {
+            let next = (number + 1 < blocking.count()).then(|| blocking.tile(number + 1));
             // SAFETY: the tiles cover the result, and each goes to one thread.
-            unsafe {
-                match m {
-                    ..=FEW_ROWS => worker.short_tile(index, columns),
-                    _ => worker.tile(index, row..m.min(row + rows), columns),
-                }
-            }
+            unsafe { worker.tile(blocking.tile(number), next) };
         }
         Ok(())
     })
@@ -130,62 +76,121 @@ struct Worker<'a, T> {
     dims: MatmulDims,
     widths: Widths,
     blocking: Blocking,
+    strips_at_once: usize,
     left: &'a Matrices,
     right: &'a dyn RightSide<T>,
     machine: Machine<'a>,
     tile: Scratch,
     left_room: Scratch,
     right_room: Scratch,
+    /// Where the rows last copied start, their shape, and the copy.
+    last_left: Option<(*mut u8, [usize; 2], Rows<T>)>,
     /// The identity, first row and first column of the block last asked for, and its panels.
     last_block: Option<([usize; 3], Panels<T>)>,
     ahead: Lookahead,
 }
 
 impl<T: Number> Worker<'_, T> {
-    /// Computes `rows` and `columns` of product `index`, which no other thread may be computing.
-    unsafe fn tile(&mut self, index: usize, rows: Range<usize>, columns: Range<usize>) {
+    /// Computes a tile that no other thread is computing, and fetches the start of the `next`.
+    unsafe fn tile(&mut self, Tile { index, rows, columns }: Tile, next: Option<Tile>) {
         let MatmulDims { m, n, k, .. } = self.dims;
-        let whole_left = self.left.get(index).from(rows.start, 0);
+        let (whole_left, most_depth) = (self.left.get(index), self.blocking.depth);
         let pitch = columns.len().next_multiple_of(self.widths.vector);
         let tile = Rows { start: self.tile.as_mut_ptr::<T>(), pitch };
-        // A strip that is finished in one go can take the place of the one before.
-        let is_one_go = k <= self.blocking.depth;
-        for depth in even_parts(k, self.blocking.depth) {
+        // Rows that every tile reads are in the cache already.
+        let keeps_left = rows.len() == m && columns.start > 0 && whole_left.has_plain_rows();
+        let chunk = match whole_left.has_plain_rows() {
+            true => self.strips_at_once * STRIP,
+            false => LEFT_ROWS,
+        };
+        for depth in even_parts(k, most_depth).filter(|_| !rows.is_empty()) {
+            let after = match &next {
+                _ if depth.end < k => Some((
+                    index,
+                    rows.clone(),
+                    depth.end..k.min(depth.end + most_depth),
+                    columns.clone(),
+                )),
+                Some(next) => {
+                    Some((next.index, next.rows.clone(), 0..most_depth, next.columns.clone()))
+                }
+                None => None,
+            };
+            let (left_after, right_after) =
+                after.map_or((Area::NONE, Area::NONE), |(index, rows, depth, columns)| {
+                    let left = self.left.get(index).from(rows.start, depth.start);
+                    (
+                        left.area([chunk.min(rows.len()), depth.len()]),
+                        self.right.area(index, depth, columns),
+                    )
+                });
+            let fetches_right = right_after.len() <= MAX_FETCHED_BYTES
+                && right_after != self.right.area(index, depth.clone(), columns.clone());
             let turns = columns.len().div_ceil(self.widths.panel) * depth.len() / STEPS_PER_TURN;
+            let chunks = rows.len().div_ceil(chunk);
             // SAFETY: all ranges are within the product's sizes, and the rooms fit the blocking.
             unsafe {
                 let panels = self.panels(index, depth.clone(), columns.clone());
-                for first in (0..rows.len()).step_by(LEFT_ROWS) {
-                    let shape = [LEFT_ROWS.min(rows.len() - first), depth.len()];
-                    let room = self.left_room.as_mut_ptr::<T>();
-                    let left = whole_left.from(first, depth.start).rows(self.arch, room, shape);
-                    for row in (first..first + shape[0]).step_by(STRIP) {
-                        let height = STRIP.min(rows.len() - row);
-                        let strip = tile.from(if is_one_go { 0 } else { row }, 0);
-                        let position = (index * m + rows.start + row) * n + columns.start;
-                        self.ahead.clear();
-                        let after = row + STRIP..rows.len().min(row + 2 * STRIP);
-                        for row in after.rev().filter(|_| whole_left.has_plain_rows()) {
-                            let start = whole_left.from(row, depth.start).at.start;
-                            self.ahead.push(start, depth.len() * size_of::<T>(), Intent::Read);
+                for (number, first) in rows.clone().step_by(chunk).enumerate() {
+                    let (height, end) = (chunk.min(rows.end - first), rows.end.min(first + chunk));
+                    let left =
+                        self.left_rows(whole_left.from(first, depth.start), [height, depth.len()]);
+                    let left_next = match rows.end - end {
+                        _ if keeps_left => Area::NONE,
+                        0 => left_after,
+                        more => {
+                            whole_left.from(end, depth.start).area([more.min(chunk), depth.len()])
                         }
+                    };
+                    let groups = height.div_ceil(self.strips_at_once * STRIP);
+                    for (group, own) in even_parts(height, self.strips_at_once * STRIP).enumerate()
+                    {
+                        let position = (index * m + first + own.start) * n + columns.start;
+                        self.ahead.clear();
+                        if fetches_right {
+                            self.ahead.push(
+                                right_after.part(number, chunks).part(group, groups),
+                                Intent::Read,
+                            );
+                        }
+                        self.ahead.push(left_next.part(group, groups), Intent::Read);
                         if depth.end == k {
-                            let region = Region::new(position, height, columns.len(), n);
+                            let region = Region {
+                                start: position,
+                                rows: own.len(),
+                                columns: columns.len(),
+                                pitch: n,
+                            };
                             self.machine.foresee(region, &mut self.ahead);
                         }
-                        self.ahead.spread_over(turns);
-                        let left = left.from(row - first, 0);
-                        panels.multiply(
-                            self.arch,
-                            left,
-                            height,
-                            depth.clone(),
-                            strip,
-                            &mut self.ahead,
+                        self.ahead.spread_over(turns * own.len().div_ceil(STRIP));
+                        // Rows that are finished in one go can take the place of those before.
+                        let results = tile.from(
+                            if k == depth.len() { 0 } else { first - rows.start + own.start },
+                            0,
                         );
+                        for strip in even_parts(own.len(), STRIP) {
+                            let (left, results) = (
+                                left.from(own.start + strip.start, 0),
+                                results.from(strip.start, 0),
+                            );
+                            panels.multiply(
+                                self.arch,
+                                left,
+                                strip.len(),
+                                depth.clone(),
+                                results,
+                                &mut self.ahead,
+                            );
+                        }
                         if depth.end == k {
-                            let shape = [height, columns.len()];
-                            self.machine.run_matrix(position, shape, n, strip.start, pitch);
+                            self.machine.run_matrix(
+                                position,
+                                [own.len(), columns.len()],
+                                n,
+                                results.start,
+                                pitch,
+                            );
                         }
                     }
                 }
@@ -193,59 +198,14 @@ impl<T: Number> Worker<'_, T> {
         }
     }
 
-    /// [`tile`](Self::tile) for a product of at most [`FEW_ROWS`] rows, which takes all of them.
-    unsafe fn short_tile(&mut self, index: usize, columns: Range<usize>) {
-        let (MatmulDims { m, n, k, .. }, width) = (self.dims, self.blocking.block_columns);
-        let pitch = columns.len().next_multiple_of(self.widths.vector);
-        let tile = Rows { start: self.tile.as_mut_ptr::<T>(), pitch };
-        let position = index * m * n + columns.start;
-        for depth in even_parts(k, self.blocking.depth) {
-            let turns =
-                m.div_ceil(STRIP) * (depth.len() / STEPS_PER_TURN) * (width / self.widths.panel);
-            // SAFETY: all ranges are within the product's sizes, and the rooms fit the blocking.
-            unsafe {
-                let left = self.left.get(index).from(0, depth.start);
-                let left = left.rows(self.arch, self.left_room.as_mut_ptr::<T>(), [m, depth.len()]);
-                for column in columns.clone().step_by(width) {
-                    let end = columns.end.min(column + width);
-                    self.ahead.clear();
-                    if end == columns.end && depth.end == k {
-                        let region = Region::new(position, m, columns.len(), n);
-                        self.machine.foresee(region, &mut self.ahead);
-                    } else {
-                        let (row, first) = if end < columns.end {
-                            (depth.start, end)
-                        } else {
-                            (depth.end, columns.start)
-                        };
-                        for column in
-                            (first..columns.end.min(first + width)).step_by(self.widths.panel).rev()
-                        {
-                            if let Some((start, row_bytes)) = self.right.stored_row(row, column) {
-                                self.ahead.push(start, row_bytes * depth.len(), Intent::Read);
-                            }
-                        }
-                    }
-                    self.ahead.spread_over(turns);
-                    let panels = self.panels(index, depth.clone(), column..end);
-                    for row in (0..m).step_by(STRIP) {
-                        let (left, strip) =
-                            (left.from(row, 0), tile.from(row, column - columns.start));
-                        let height = STRIP.min(m - row);
-                        panels.multiply(
-                            self.arch,
-                            left,
-                            height,
-                            depth.clone(),
-                            strip,
-                            &mut self.ahead,
-                        );
-                    }
-                }
-            }
-        }
-        // SAFETY: the tile is finished, and the machine has room for all of its rows.
-        unsafe { self.machine.run_matrix(position, [m, columns.len()], n, tile.start, pitch) };
+    unsafe fn left_rows(&mut self, left: Matrix, shape: [usize; 2]) -> Rows<T> {
+        let rows = match self.last_left {
+            Some((start, last, rows)) if (start, last) == (left.at.start, shape) => rows,
+            // SAFETY: the caller vouches for the rows, and the room fits the blocking.
+            _ => unsafe { left.rows(self.arch, self.left_room.as_mut_ptr(), shape) },
+        };
+        self.last_left = Some((left.at.start, shape, rows));
+        rows
     }
 
     unsafe fn panels(

@@ -5,7 +5,7 @@ use std::slice;
 use fuel_core::DType;
 use pulp::Arch;
 
-use super::{micro::Number, operands::Matrix};
+use super::{Element, Matrix};
 use crate::cpu::{
     block::fold_lanes,
     halves::{bf16_to_f32, f16_to_f32},
@@ -17,7 +17,7 @@ const LANES: usize = 16;
 /// The rows or columns of the matrix that are read side by side.
 const STREAMS: usize = 4;
 /// How far ahead of itself a stream fetches.
-const PREFETCH_BYTES: usize = 1024;
+const PREFETCH_BYTES: usize = 2048;
 
 /// Whether [`multiply`] can read the matrix.
 pub(in crate::cpu) fn takes(matrix: Matrix) -> bool {
@@ -29,7 +29,7 @@ pub(in crate::cpu) fn takes(matrix: Matrix) -> bool {
 /// # Safety
 /// The matrix must have `[vector.len(), results.len()]` elements whose compute type is `T`, and be
 /// one that this module [`takes`].
-pub(in crate::cpu) unsafe fn multiply<T: Number>(
+pub(in crate::cpu) unsafe fn multiply<T: Element>(
     arch: Arch,
     vector: &[T],
     matrix: Matrix,
@@ -50,7 +50,7 @@ pub(in crate::cpu) unsafe fn multiply<T: Number>(
     }
 }
 
-unsafe fn by_layout<S: Copy, T: Number>(
+unsafe fn by_layout<S: Copy, T: Element>(
     arch: Arch,
     vector: &[T],
     matrix: Matrix,
@@ -94,7 +94,7 @@ unsafe fn by_layout<S: Copy, T: Number>(
 }
 
 #[inline(always)]
-fn dot_products<S: Copy, T: Number>(
+fn dot_products<S: Copy, T: Element>(
     vector: &[T],
     lines: [&[S]; STREAMS],
     widen: impl Fn(S) -> T,
@@ -123,7 +123,7 @@ fn dot_products<S: Copy, T: Number>(
 }
 
 #[inline(always)]
-fn add_multiples<S: Copy, T: Number, const COUNT: usize>(
+fn add_multiples<S: Copy, T: Element, const COUNT: usize>(
     results: &mut [T],
     factors: [T; COUNT],
     lines: [&[S]; COUNT],

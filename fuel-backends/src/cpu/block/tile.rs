@@ -1,0 +1,112 @@
+//! The positions that one run of the code covers, and where an instruction's values for them are.
+
+use super::reduce::BlockShape;
+use crate::cpu::{
+    array::{Array, Region},
+    copy::Strided,
+};
+
+/// A line this long is worth a loop of its own, in which operands are used where they lie.
+pub(in crate::cpu) const MIN_LINE: usize = 48;
+
+#[derive(Clone, Copy)]
+pub(in crate::cpu) struct Tile {
+    pub elements: Region,
+    /// The same as lines, unless they are too short, and then as one row.
+    pub lines: Region,
+    /// In a rows kernel, the rows that the elements are in.
+    pub rows: Region,
+    /// In a rows kernel, how the elements make up those rows.
+    pub shape: BlockShape,
+    /// In a rows kernel, how far along its row the first element is.
+    pub along: usize,
+}
+
+impl Tile {
+    /// `rows` runs of `columns`, each `pitch` after the one before.
+    #[inline]
+    pub fn new(start: usize, [rows, columns]: [usize; 2], pitch: usize) -> Self {
+        let elements = Region::new(start, rows, columns, pitch);
+        let lines = match columns >= MIN_LINE {
+            true => Region { start, rows, columns, pitch },
+            false => Region::run(start, rows * columns),
+        };
+        Self { elements, lines, rows: elements, shape: [rows * columns, 1, 1], along: 0 }
+    }
+
+    #[inline]
+    pub fn run(start: usize, len: usize) -> Self {
+        Self::new(start, [1, len], len)
+    }
+}
+
+/// The positions of one instruction: a tile's elements, or its rows.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub region: Region,
+    pub lines: Region,
+}
+
+impl Place {
+    #[inline(always)]
+    pub fn shape(self) -> [usize; 2] {
+        [self.lines.rows, self.lines.columns]
+    }
+
+    /// Where `array` has these positions, if they can be used there.
+    #[inline(always)]
+    pub fn find(self, array: &Array) -> Option<Lanes> {
+        if let Some((address, stride)) = array.run(self.region) {
+            return Some(Lanes::flat(address, stride == 0));
+        }
+        let at = (self.lines.rows > 1).then(|| array.matrix(self.lines))??;
+        let pitch = at.row_stride * array.dtype.size_in_bytes();
+        (at.column_stride <= 1).then(|| Lanes::lined(at.start, at.column_stride == 0, pitch))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::cpu) struct Lanes {
+    pub address: *const u8,
+    /// Whether one value stands for a whole line.
+    pub uniform: bool,
+    /// Whether the tile's lines are `pitch` bytes apart. If not, the tile is as one line.
+    pub is_lined: bool,
+    pitch: usize,
+}
+
+// SAFETY: it is only an address; the functions that go through it are unsafe.
+unsafe impl Sync for Lanes {}
+
+impl Lanes {
+    #[inline(always)]
+    pub fn flat(address: *const u8, uniform: bool) -> Self {
+        Self { address, uniform, is_lined: false, pitch: 0 }
+    }
+
+    #[inline(always)]
+    pub fn packed(address: *const u8) -> Self {
+        Self::flat(address, false)
+    }
+
+    #[inline(always)]
+    pub fn lined(address: *const u8, uniform: bool, pitch: usize) -> Self {
+        Self { address, uniform, is_lined: true, pitch }
+    }
+
+    /// As lines of `len` elements of `size` bytes.
+    #[inline(always)]
+    pub fn matrix(self, size: usize, len: usize) -> Strided {
+        Strided::new(
+            self.address,
+            self.pitch(len * size) >> size.trailing_zeros(),
+            usize::from(!self.uniform),
+        )
+    }
+
+    /// The bytes from one line to the next, where a packed line has `line_bytes`.
+    #[inline(always)]
+    pub fn pitch(self, line_bytes: usize) -> usize {
+        if self.is_lined || self.uniform { self.pitch } else { line_bytes }
+    }
+}

@@ -1,0 +1,80 @@
+//! How a product is cut into tiles, and the order of those.
+
+use std::ops::Range;
+
+use fuel_core::kernel::MatmulDims;
+
+use super::{GRAIN, MAX_DEPTH, STRIP, part_size};
+use crate::cpu::threads;
+
+/// The bytes of the right matrix that a tile keeps in the second cache.
+const BLOCK_BYTES: usize = 384 << 10;
+
+/// The rows of the left matrix that are copied at once, where they have to be.
+pub(super) const LEFT_ROWS: usize = 8 * STRIP;
+
+/// Up to this many rows, fetching the right matrix takes a good part of the time of using it. It is
+/// then taken in narrow blocks, each fetched while the one before is used.
+const FEW_ROWS: usize = 32 * STRIP;
+
+#[derive(Clone, Copy)]
+pub(super) struct Blocking {
+    dims: MatmulDims,
+    pub rows: usize,
+    pub columns: usize,
+    /// It depends on the product's sizes alone, as the order of summation does on it.
+    pub depth: usize,
+    /// The tiles down one band. Each thread starts on a band of rows, which it is likely to have
+    /// written itself.
+    down: usize,
+    bands: usize,
+}
+
+pub(super) struct Tile {
+    /// In the batch.
+    pub index: usize,
+    pub rows: Range<usize>,
+    pub columns: Range<usize>,
+}
+
+impl Blocking {
+    pub fn new<T>(dims: MatmulDims, panel: usize, is_packed: bool, copies_left: bool) -> Self {
+        let MatmulDims { batch, m, n, k } = dims;
+        let threads =
+            if dims.count().saturating_mul(k) < 2 * GRAIN { 1 } else { threads::available() };
+        let depth = k.div_ceil(k.div_ceil(MAX_DEPTH));
+        let is_left_kept = !copies_left || (m <= LEFT_ROWS && k == depth);
+        if m <= FEW_ROWS && is_left_kept && batch < 4 * threads {
+            return Self { dims, rows: m, columns: panel.max(32), depth, down: 1, bands: 1 };
+        }
+        let mut columns = part_size(n, (BLOCK_BYTES / (depth * size_of::<T>())).min(512), panel);
+        // Many tiles even out the threads' shares, but each one fetches or packs its blocks anew.
+        let wanted = (16 * threads).div_ceil(batch).div_ceil(n.div_ceil(columns));
+        let most_rows = m.div_ceil(wanted).clamp(if is_packed { 48 } else { 192 }, 384);
+        let bands = if batch == 1 && 4 * m >= n && m >= threads * 96 { threads } else { 1 };
+        let down = m.div_ceil(most_rows * bands);
+        let rows = m.div_ceil(down * bands).next_multiple_of(STRIP);
+        let (tall, least) = (down * bands * batch, if copies_left { threads } else { 4 * threads });
+        if threads > 1 && tall * n.div_ceil(columns) < least {
+            columns = part_size(n, n.div_ceil(least.div_ceil(tall)).min(columns), panel);
+        }
+        Self { dims, rows, columns, depth, down, bands }
+    }
+
+    pub fn count(&self) -> usize {
+        self.dims.batch * self.bands * self.dims.n.div_ceil(self.columns) * self.down
+    }
+
+    /// Tiles go down first, so that the next is likely to need the same block. One may be empty.
+    pub fn tile(&self, number: usize) -> Tile {
+        let (MatmulDims { m, n, .. }, across) = (self.dims, self.dims.n.div_ceil(self.columns));
+        let (column, band) =
+            (number / self.down % across * self.columns, number / self.down / across);
+        let row = (band % self.bands * self.down + number % self.down) * self.rows;
+        Tile {
+            index: band / self.bands,
+            rows: m.min(row)..m.min(row + self.rows),
+            columns: column..n.min(column + self.columns),
+        }
+    }
+}

@@ -1,0 +1,302 @@
+//! Winograd's F(2 × 2, 3 × 3), as in Lavin and Gray (2015): 16 products for four outputs, not 36.
+//!
+//! Its constants are 1 and ½, so it is exact wherever the direct sum is with bits to spare, and an
+//! output depends on its own window alone. Larger tiles have neither property. It subtracts inputs,
+//! which turns infinities into NaN, so a result that is not finite is left to `direct`.
+
+use std::{
+    array::from_fn,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use fuel_core::Result;
+use pulp::{Arch, Simd, WithSimd};
+
+use super::{
+    Convolution, Filters,
+    blocks::{Block, Blocks},
+    channels_last::{PixelWriter, Pixels},
+    direct::share,
+};
+use crate::cpu::{
+    gemm::{Float, MAX_DEPTH, Rows, STEPS_PER_TURN, STRIP, even_parts},
+    lookahead::{Area, Intent, LINE, Lookahead},
+    memory::Scratch,
+};
+
+pub(super) const POINTS: usize = 16;
+
+/// The most tiles in a block: enough to be worth fetching the filters for.
+const MAX_TILES: usize = 64;
+
+/// Below these the transforms cost more than they save.
+const MIN_CHANNELS: usize = 16;
+const MIN_TILES: usize = 9;
+
+pub(super) fn suits<T>(conv: &Convolution<T>) -> bool {
+    let (sizes, lines) = (conv.sizes, conv.target.lines);
+    lines
+        .iter()
+        .all(|line| (line.taps, line.stride, line.dilation) == (3, 1, 1) && line.outputs > 2)
+        && sizes.channels.min(sizes.filters) >= MIN_CHANNELS
+        && lines.iter().map(|line| line.outputs.div_ceil(2)).product::<usize>() >= MIN_TILES
+}
+
+/// Returns whether the result is finite. If not, it is unfinished.
+pub(super) fn run<T: Float>(conv: &Convolution<T>, filters: &Filters<T>) -> Result<bool> {
+    let (sizes, [down, across], arch) = (conv.sizes, conv.target.lines, conv.target.context.arch);
+    let (width, pitch) =
+        (filters.widths.panel, sizes.channels.next_multiple_of(filters.widths.vector));
+    let blocks = Blocks::new(
+        [sizes.images, down.outputs.div_ceil(2), across.outputs.div_ceil(2)],
+        MAX_TILES,
+    );
+    // With a line to spare, so that the points do not fall on the same cache sets.
+    let point_len = |pitch: usize| blocks.capacity() * pitch + LINE / size_of::<T>();
+    let pixels_of = |tiles: &Block| {
+        let double = |tiles: &std::ops::Range<usize>| 2 * tiles.start..2 * tiles.end;
+        Block {
+            planes: tiles.planes.clone(),
+            rows: double(&tiles.rows),
+            columns: double(&tiles.columns),
+        }
+    };
+    let is_finite = AtomicBool::new(true);
+    share(
+        [sizes.groups, blocks.count(), filters.panel_count()],
+        POINTS * blocks.capacity() * sizes.channels * width,
+        || {
+            Ok(Worker {
+                writer: PixelWriter::new(conv, 4 * blocks.size[1] * blocks.size[2])?,
+                inputs: Scratch::new::<T>(POINTS * point_len(pitch))?,
+                products: Scratch::new::<T>(POINTS * point_len(width))?,
+                outputs: Scratch::new::<T>(4 * blocks.capacity() * width)?,
+                ahead: Lookahead::new(),
+            })
+        },
+        |worker, group, block| {
+            let tiles = blocks.get(block);
+            let mut pixels = Pixels::read(conv, group, &pixels_of(&tiles), pitch)?;
+            let points = Rows { start: worker.inputs.as_mut_ptr::<T>(), pitch: point_len(pitch) };
+            arch.dispatch(TransformInputs { pixels: &mut pixels, tiles: &tiles, points });
+            Ok(())
+        },
+        |Worker { writer, inputs, products, outputs, ahead }, (), [group, block, panel]| {
+            let (tiles, right) = (blocks.get(block), filters.panel(group, panel));
+            let (count, mut block) = (tiles.planes.len() * tiles.area(), pixels_of(&tiles));
+            block.rows.end = block.rows.end.min(down.outputs);
+            block.columns.end = block.columns.end.min(across.outputs);
+            let first = group * sizes.filters + panel * width;
+            let own = first..first + right.columns;
+            let inputs = Rows { start: inputs.as_mut_ptr::<T>(), pitch: point_len(pitch) };
+            let points = Rows { start: products.as_mut_ptr::<T>(), pitch: point_len(width) };
+            for point in 0..POINTS {
+                for depth in even_parts(sizes.channels, MAX_DEPTH) {
+                    let right = right.from(point * sizes.channels + depth.start);
+                    ahead.clear();
+                    match point + 1 == POINTS && depth.end == sizes.channels {
+                        true => writer.foresee(&block, own.clone(), ahead),
+                        false => {
+                            let bytes = depth.len() * right.pitch * size_of::<T>();
+                            ahead.push(
+                                Area::run(right.from(depth.len()).start.cast(), bytes),
+                                Intent::Read,
+                            );
+                        }
+                    }
+                    ahead.spread_over(count.div_ceil(STRIP) * depth.len().div_ceil(STEPS_PER_TURN));
+                    for rows in even_parts(count, STRIP) {
+                        let left =
+                            Rows { pitch, ..inputs.from(point, 0) }.from(rows.start, depth.start);
+                        let result =
+                            Rows { pitch: width, ..points.from(point, 0) }.from(rows.start, 0);
+                        // SAFETY: each point has a row of inputs and of products for each tile.
+                        unsafe {
+                            right.multiply(arch, left, rows.len(), depth.clone(), result, ahead)
+                        };
+                    }
+                }
+            }
+            let pixels = Rows { start: outputs.as_mut_ptr::<T>(), pitch: width };
+            if arch.dispatch(TransformProducts {
+                points,
+                block: &block,
+                columns: right.columns,
+                pixels,
+            }) {
+                // SAFETY: the blocks and panels tile the result, and each pair goes to one thread.
+                unsafe { writer.write(&block, own, pixels) };
+            } else {
+                is_finite.store(false, Relaxed);
+            }
+        },
+    )?;
+    Ok(is_finite.into_inner())
+}
+
+struct Worker<'a, T> {
+    writer: PixelWriter<'a, T>,
+    /// For each point, a row for each tile.
+    inputs: Scratch,
+    products: Scratch,
+    outputs: Scratch,
+    ahead: Lookahead,
+}
+
+/// Applies `transform` to each row of `square`, then to each column of the result.
+macro_rules! both_ways {
+    ($square:expr, $len:literal -> $new_len:literal, |$line:pat_param| $transform:expr) => {{
+        let square: [[_; $len]; $len] = $square;
+        let mut rows = [[square[0][0]; $new_len]; $len];
+        for row in 0..$len {
+            let $line = square[row];
+            rows[row] = $transform;
+        }
+        let mut result = [[square[0][0]; $new_len]; $new_len];
+        for column in 0..$new_len {
+            let $line: [_; $len] = from_fn(|row| rows[row][column]);
+            let line = $transform;
+            (0..$new_len).for_each(|row| result[row][column] = line[row]);
+        }
+        result
+    }};
+}
+
+/// From a row of filters for each of the nine `entries`, sets the `row` of each point. Both are a
+/// whole number of vectors long.
+pub(super) fn transform_filters<'a, T: Float>(
+    arch: Arch,
+    entries: &[T],
+    is_flipped: bool,
+    row: impl Fn(usize) -> &'a mut [T],
+) {
+    struct Transform<'a, T>([&'a [T]; 9], [&'a mut [T]; POINTS]);
+
+    impl<T: Float> WithSimd for Transform<'_, T> {
+        type Output = ();
+
+        #[inline(always)]
+        fn with_simd<S: Simd>(mut self, simd: S) {
+            let (half, lanes) = (T::splat(simd, T::from_f64(0.5)), T::lanes::<S>());
+            for at in (0..self.0[0].len()).step_by(lanes) {
+                let read = |entry: usize| {
+                    bytemuck::pod_read_unaligned(bytemuck::cast_slice(
+                        &self.0[entry][at..at + lanes],
+                    ))
+                };
+                let square = from_fn(|y| from_fn(|x| read(3 * y + x)));
+                let points = both_ways!(square, 3 -> 4, |[a, b, c]| {
+                    let ends = T::add_vectors(simd, a, c);
+                    [a, T::mul_vectors(simd, T::add_vectors(simd, ends, b), half), T::mul_vectors(simd, T::sub_vectors(simd, ends, b), half), c]
+                });
+                for (row, point) in self.1.iter_mut().zip(points.as_flattened()) {
+                    row[at..at + lanes]
+                        .copy_from_slice(bytemuck::cast_slice(bytemuck::bytes_of(point)));
+                }
+            }
+        }
+    }
+
+    let len = entries.len() / 9;
+    let entry = |tap: usize| &entries[if is_flipped { 8 - tap } else { tap } * len..][..len];
+    arch.dispatch(Transform(from_fn(entry), from_fn(|point| &mut *row(point))));
+}
+
+/// `points` must have room for a row of the pixels' pitch for each tile.
+struct TransformInputs<'a, T> {
+    pixels: &'a mut Pixels,
+    tiles: &'a Block,
+    points: Rows<T>,
+}
+
+impl<T: Float> WithSimd for TransformInputs<'_, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Self { pixels, tiles, mut points } = self;
+        let (pitch, row_len) = (pixels.pitch, pixels.row_len());
+        for image in 0..tiles.planes.len() {
+            for row in 0..tiles.rows.len() {
+                for column in 0..tiles.columns.len() {
+                    let corner = pixels.first_tap::<T>([image, 2 * row, 2 * column]);
+                    for at in (0..pitch).step_by(T::lanes::<S>()) {
+                        // SAFETY: the padded pixels have 4 × 4 for each tile, of whole vectors.
+                        let read = |y, x| unsafe {
+                            corner
+                                .add(y * row_len + x * pitch + at)
+                                .cast::<T::Vector<S>>()
+                                .read_unaligned()
+                        };
+                        let square = both_ways!(from_fn(|y| from_fn(|x| read(y, x))), 4 -> 4, |[a, b, c, d]| {
+                            [T::sub_vectors(simd, a, c), T::add_vectors(simd, b, c), T::sub_vectors(simd, c, b), T::sub_vectors(simd, b, d)]
+                        });
+                        for (point, &value) in square.as_flattened().iter().enumerate() {
+                            // SAFETY: see the type's comment.
+                            unsafe {
+                                points
+                                    .from(point, at)
+                                    .start
+                                    .cast::<T::Vector<S>>()
+                                    .write_unaligned(value)
+                            };
+                        }
+                    }
+                    points = points.from(0, pitch);
+                }
+            }
+        }
+    }
+}
+
+/// `points` must have a row for each tile, and `pixels` room for one for each output of `block`,
+/// both of the pixels' pitch. It gives whether all are finite.
+struct TransformProducts<'a, T> {
+    points: Rows<T>,
+    block: &'a Block,
+    columns: usize,
+    pixels: Rows<T>,
+}
+
+impl<T: Float> WithSimd for TransformProducts<'_, T> {
+    type Output = bool;
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) -> bool {
+        let Self { mut points, block, columns, pixels } = self;
+        let (height, width, zero) =
+            (block.rows.len(), block.columns.len(), T::splat(simd, T::zeroed()));
+        // Zero times anything but an infinity or NaN is zero.
+        let mut probes = [[zero; 2]; 2];
+        for image in 0..block.planes.len() {
+            for row in (0..height).step_by(2) {
+                for column in (0..width).step_by(2) {
+                    for at in (0..columns).step_by(T::lanes::<S>()) {
+                        // SAFETY: see the type's comment.
+                        let read = |point| unsafe {
+                            points.from(point, at).start.cast::<T::Vector<S>>().read_unaligned()
+                        };
+                        let square = both_ways!(from_fn(|y| from_fn(|x| read(4 * y + x))), 4 -> 2, |[a, b, c, d]| {
+                            [T::add_vectors(simd, T::add_vectors(simd, b, c), a), T::sub_vectors(simd, T::sub_vectors(simd, b, c), d)]
+                        });
+                        for (y, x) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
+                            probes[y][x] = T::mul_add(simd, square[y][x], zero, probes[y][x]);
+                            if row + y < height && column + x < width {
+                                let to = pixels
+                                    .from((image * height + row + y) * width + column + x, at);
+                                // SAFETY: see the type's comment.
+                                unsafe {
+                                    to.start.cast::<T::Vector<S>>().write_unaligned(square[y][x])
+                                };
+                            }
+                        }
+                    }
+                    points = points.from(0, pixels.pitch);
+                }
+            }
+        }
+        bytemuck::cast_slice::<_, T>(probes.as_flattened())
+            .iter()
+            .all(|&probe| probe == T::zeroed())
+    }
+}
