@@ -72,8 +72,12 @@ impl Row {
         WORKLOADS.iter().flat_map(Workload::default_rows).collect()
     }
 
-    /// A workload's default rows from its name, or one row from `name:size`.
+    /// The default rows of a workload, of the `models` or of the `kernels`, or one from `name:size`.
     pub fn select(choice: &str) -> Result<Vec<Row>> {
+        if let "models" | "kernels" = choice {
+            let is_chosen = |row: &Row| row.workload.is_model() == (choice == "models");
+            return Ok(Self::all().into_iter().filter(is_chosen).collect());
+        }
         let (name, sizes) = choice.split_once(':').map_or((choice, None), |(n, s)| (n, Some(s)));
         let workload = WORKLOADS.iter().find(|workload| workload.name == name);
         let workload = workload.with_context(|| {

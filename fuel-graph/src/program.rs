@@ -357,6 +357,9 @@ impl Flattener {
     /// opposite, which costs an extra output or a recomputation, never a result.
     fn finish(self) -> (Program, Bindings) {
         let Self { mut program, mut bindings, .. } = self;
+        // The plan cache may keep it.
+        program.instrs.shrink_to(2 * program.instrs.len().max(32));
+        program.args.shrink_to(2 * program.args.len().max(64));
         for index in (0..program.instrs.len()).rev() {
             let bound = &mut bindings.values[index];
             bound.held |= bound.value.reference_count() > bound.inner_references;

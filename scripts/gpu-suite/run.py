@@ -89,7 +89,8 @@ def compare(name: str, args: argparse.Namespace, model: Path, rounds: int, turn_
     command: list[str | Path] = [HERE / "compare", "--device", args.time_on, "--model", model]
     command += ["--python", sys.executable, "--peers", args.peers]
     command += ["--rounds", str(rounds), "--turn-ms", str(turn_ms)]
-    command += ["--rows", args.rows] if args.rows else []
+    # The other models would have to be downloaded.
+    command += ["--rows", args.rows or "bert,train,kernels"]
     return Step(name, command, {"FUEL_BENCH_PEERS": str(HERE / "peers"), "FUEL_STRICT": "1"})
 
 

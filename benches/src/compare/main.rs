@@ -29,7 +29,8 @@ use report::Line;
 #[derive(Parser)]
 #[command(after_help = list_workloads())]
 struct Args {
-    /// Workloads to time, at their default sizes or at one given: `softmax,matmul:64x32x16`
+    /// Workloads to time, at their default sizes or at one given: `softmax,matmul:64x32x16`.
+    /// `models` and `kernels` stand for all of those
     /// [default: all]
     #[arg(long, value_delimiter = ',')]
     rows: Vec<String>,

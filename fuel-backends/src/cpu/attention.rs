@@ -71,8 +71,8 @@ fn attend<T: Float>(
             let (end, next_head) =
                 (m.min(first_row + task_rows), ((task + 1) / parts).min(batch - 1));
             let groups = (end - first_row).div_ceil(at_once);
-            for (group, own) in even_parts(end - first_row, at_once).enumerate() {
-                let (row, rows) = (first_row + own.start, own.len());
+            for (group, row) in (first_row..end).step_by(at_once).enumerate() {
+                let rows = at_once.min(end - row);
                 let position = head * m + row;
                 ahead.clear();
                 if next_head != head {

@@ -136,6 +136,18 @@ impl<'a> Runs<'a> {
             if indices.iter().fold(0, |most, &index| most.max(index.into() as u64)) >= size as u64 {
                 return false;
             }
+            // As `flip` has them.
+            let last = indices[indices.len() - 1].into();
+            let falls = indices
+                .iter()
+                .rev()
+                .zip(last..)
+                .fold(true, |all, (&it, own)| all & (it.into() == own));
+            if falls && (step, stride) == (0, 1) {
+                let values = array[start + last as usize..][..results.len()].iter().rev();
+                results.iter_mut().zip(values).for_each(|(result, &value)| *result = value);
+                return true;
+            }
             // The last chunk overlaps the one before it.
             for chunk in 0..indices.len().div_ceil(LANES) {
                 let at = (chunk * LANES).min(indices.len() - LANES);

@@ -1,9 +1,15 @@
 //! Ops that go through an axis in order: sorting and running sums.
 
-use fuel_core::{Error, Result, shape::Dim};
+use fuel_core::{
+    Error, Result,
+    shape::{Dim, MAX_RANK},
+};
 
 use super::Call;
-use crate::{D, Tensor};
+use crate::{D, Shape, Tensor};
+
+/// From this many elements for each that `topk` takes, sorting them all is the slower way.
+const MIN_SIFTING: usize = 128;
 
 /// # Sorting and running sums
 ///
@@ -86,9 +92,35 @@ impl Call {
                 let problem = format!("cannot take {count} from axis {axis} of {}", x.shape());
                 return self.refuse(Error::Shape(problem));
             }
+            if let Some(count) = count.filter(|&count| count > 0 && len / count >= MIN_SIFTING)
+                && rows.elem_count() > 0
+                && rows.rank() < MAX_RANK
+                && len <= u32::MAX as usize
+            {
+                return self.as_one(|| sifted_greatest(&rows.detach(), axis, count));
+            }
             self.narrow(&self.arg_sort(rows, axis, descending)?, axis, 0, count.unwrap_or(len))
         })?;
         let values = if x.rank() == 0 { x.unchanged() } else { self.gather(x, &indices, axis)? };
         Ok((values, indices))
     }
+}
+
+/// The indices of the `count` greatest along `axis`. Those are in the `count` chunks with the
+/// greatest maxima, or after the last whole chunk, so only these are sorted.
+fn sifted_greatest(x: &Tensor, axis: usize, count: usize) -> Result<Tensor> {
+    let (x, last) = (x.transpose(axis, D::Minus1)?, x.rank() - 1);
+    let (leading, len) = (Shape::from(&x.dims()[..last]), x.dims()[last]);
+    let chunk = (len / count).isqrt().next_multiple_of(16);
+    let (whole, sized) = (len - len % chunk, |sizes: &[usize]| leading.clone().extend(sizes));
+    let maxima =
+        x.narrow(last, 0, whole)?.reshape(sized(&[whole / chunk, chunk]))?.max(D::Minus1)?;
+    // Back in their own order, so that ties go to the earlier index.
+    let chosen = maxima.arg_sort(last, true)?.narrow(last, 0, count)?.sort(last, false)?.0;
+    let counting = |from: usize, to: usize| Tensor::arange(from as u32, to as u32, x.device());
+    let members = ((chosen.unsqueeze(D::Minus1)? * chunk as f64)? + counting(0, chunk)?)?;
+    let rest = counting(whole, len)?.broadcast_as(sized(&[len - whole]))?;
+    let candidates = Tensor::cat(&[members.flatten_from(last)?, rest], last)?;
+    let order = x.gather(&candidates, last)?.arg_sort(last, true)?.narrow(last, 0, count)?;
+    candidates.gather(&order, last)?.transpose(axis, last)
 }

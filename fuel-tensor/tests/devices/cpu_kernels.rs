@@ -99,7 +99,9 @@ fn convolutions_and_their_gradients() {
         let case = format!("{x:?} {weights:?} {padding:?} {stride:?} {dilation:?} {transposed}");
         let dtype = dice.pick(&[DType::F32, DType::F32, DType::F64, DType::BF16]);
         check(&case, &[&x, &weights], dtype, 0., |inputs| {
-            with_gradients(inputs, |it| match transposed {
+            // With no zeros, filters of 3 × 3 take Winograd's algorithm.
+            let weights = inputs[1].masked_fill(&inputs[1].eq(0)?, u8::from(is_plain))?;
+            with_gradients(&[inputs[0].clone(), weights], |it| match transposed {
                 true => {
                     it[0].conv_transpose2d_with_groups(&it[1], padding, 0, stride, dilation, groups)
                 }
@@ -116,6 +118,41 @@ fn an_infinity_in_a_convolution_stays_in_its_windows() {
         let x = it[0].slice_assign(&[0..1, 2..3, 5..6, 6..7], &infinity)?;
         Ok(vec![x.conv2d(&(it[1].abs()? + 1.)?, 1, 1, 1, 1)?])
     });
+}
+
+#[test]
+fn a_weight_of_zero_hides_a_large_input() {
+    check("identity", &[&[1, 16, 8, 8]], DType::F32, 0., |it| {
+        let large = Tensor::full(1e9f32, (1, 1, 1, 1), it[0].device())?;
+        let x = it[0].slice_assign(&[0..1, 2..3, 4..5, 4..5], &large)?;
+        let centre = Tensor::eye(16, DType::F32, x.device())?.reshape((16, 16, 1, 1))?;
+        let identity = centre.pad_with_zeros(2, 1, 1)?.pad_with_zeros(3, 1, 1)?;
+        Ok(vec![x.conv2d(&identity, 1, 1, 1, 1)?])
+    });
+}
+
+#[test]
+fn a_window_far_larger_than_its_plane_needs_no_memory() -> Result<()> {
+    let x = small(&[1, 1, 8, 8], DType::F32, &Device::cpu())?;
+    let pooled = x.max_pool2d_with_padding(46_001, 1, 23_000)?;
+    assert_eq!(values(&pooled), values(&x.max_all()?).repeat(64));
+    Ok(())
+}
+
+#[test]
+fn bf16_products_keep_subnormals_and_take_repeated_matrices() {
+    for scale in [1., 2f64.powi(-67)] {
+        check(&format!("times {scale}"), &[&[40, 35], &[2, 3, 35, 33]], DType::BF16, 0., |it| {
+            let (a, b) = ((&it[0] * scale)?, (&it[1] * scale)?);
+            let shared = b.narrow(1, 0, 1)?.broadcast_as(b.shape())?;
+            Ok(vec![
+                a.matmul(&b)?,
+                b.t()?.matmul(&a.t()?)?,
+                a.matmul(&shared)?,
+                it[1].t()?.matmul(&it[0].t()?)?,
+            ])
+        });
+    }
 }
 
 #[test]
@@ -176,6 +213,40 @@ fn attention_passes_over_masked_keys_unless_their_values_are_not_finite() {
             let values = it[2].slice_assign(&[0..1, 1..2, tokens - 1..tokens, 0..1], &last)?;
             let config = AttentionConfig { causal: true, scale: Some(0.125), ..Default::default() };
             Ok(vec![scaled_dot_product_attention(&it[0], &it[1], &values, config)?])
+        });
+    }
+}
+
+#[test]
+fn topk_of_long_rows_is_the_start_of_their_stable_sort() -> Result<()> {
+    let cpu = crate::private_cpu();
+    cpu.set_seed(4)?;
+    for (shape, axis, count) in [([3, 1000], 1, 1), ([4099, 2], 0, 7), ([2, 512], 1, 4)] {
+        for dtype in [DType::F32, DType::BF16, DType::I64, DType::U8] {
+            let x = Tensor::randint(0, 200, &shape[..], &cpu)?.to_dtype(dtype)?;
+            let x = if dtype.is_float() { x.masked_fill(&x.eq(7)?, f64::NAN)? } else { x };
+            let expected = x.arg_sort(axis, true)?.narrow(axis, 0, count)?;
+            assert_eq!(values(&x.topk(count, axis)?.1), values(&expected), "{shape:?} in {dtype}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn gathers_scatters_and_sorts_of_long_rows() {
+    for dtype in [DType::F32, DType::F16, DType::F64, DType::I32] {
+        check("indexing", &[&[70, 1100], &[70, 1100]], dtype, 0., |it| {
+            let indices = it[1].to_dtype(DType::I64)?.abs()?;
+            let (rows, columns) = (indices.get_on_dim(1, 0)?, indices.get(0)?);
+            Ok(vec![
+                it[0].flip(&[1])?,
+                it[0].gather(&indices, 1)?,
+                it[0].index_select(&columns, 1)?,
+                it[0].scatter(&indices, &it[1], 0)?,
+                it[0].scatter_add(&indices.narrow(1, 0, 90)?, &it[1].narrow(1, 9, 90)?, 1)?,
+                it[0].index_add(&rows, &it[1], 0)?,
+                it[0].arg_sort(0, true)?,
+            ])
         });
     }
 }

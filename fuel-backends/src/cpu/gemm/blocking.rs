@@ -45,7 +45,12 @@ impl Blocking {
         let depth = k.div_ceil(k.div_ceil(MAX_DEPTH));
         let is_left_kept = !copies_left || (m <= LEFT_ROWS && k == depth);
         if m <= FEW_ROWS && is_left_kept && batch < 4 * threads {
-            return Self { dims, rows: m, columns: panel.max(32), depth, down: 1, bands: 1 };
+            let columns = panel.max(32);
+            // Threads share a block by its rows where a few whole ones would not go round evenly.
+            let blocks = batch * n.div_ceil(columns);
+            let is_even = blocks.is_multiple_of(threads) || blocks > 8 * threads;
+            let down = if is_even { 1 } else { (m / LEFT_ROWS).clamp(1, threads) };
+            return Self { dims, rows: m.div_ceil(down), columns, depth, down, bands: 1 };
         }
         let mut columns = part_size(n, (BLOCK_BYTES / (depth * size_of::<T>())).min(512), panel);
         // Many tiles even out the threads' shares, but each one fetches or packs its blocks anew.

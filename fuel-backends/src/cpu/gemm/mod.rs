@@ -63,7 +63,8 @@ fn run_in<T: Element>(code: &Code, context: &Context, mut dims: MatmulDims) -> R
     if pairs::run(code, context, dims, [&left, &right])? {
         return Ok(());
     }
-    match StoredPack::of::<T>(context, &right, dims) {
+    let pack = || StoredPack::of::<T>(context, right_source.dtype, dims, |pack| pack(&right));
+    match right.is_repeated().then(pack).flatten() {
         Some(pack) => multiply::<T>(code, context, dims, &left, &pack),
         None => multiply::<T>(code, context, dims, &left, &right),
     }

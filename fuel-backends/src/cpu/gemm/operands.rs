@@ -50,6 +50,12 @@ impl Matrices {
         Matrix { at, ..self.first }
     }
 
+    /// Whether some matrices are the same one.
+    #[cfg(target_arch = "x86_64")]
+    pub fn has_repeats(&self) -> bool {
+        self.batch.strides().contains(&0)
+    }
+
     /// Whether every matrix is the same one.
     pub fn is_repeated(&self) -> bool {
         self.batch.span() == 1

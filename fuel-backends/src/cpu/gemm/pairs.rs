@@ -17,7 +17,7 @@ use std::{
 };
 
 use bytemuck::{Pod, Zeroable};
-use fuel_core::{DType, Result, View, kernel::MatmulDims};
+use fuel_core::{DType, Error, Result, View, kernel::MatmulDims};
 use pulp::{Arch, Simd};
 
 use super::{Matrices, Matrix, Number, StoredPack, multiply};
@@ -47,27 +47,39 @@ pub(super) fn run(
     {
         return Ok(false);
     }
-    let Some(left) = Paired::of(context.arch, [batch, m, k], |index| left.get(index))? else {
+    // A copy would make each repeat of a matrix real.
+    if [left, right].iter().any(|side| side.has_repeats() && !side.is_repeated()) {
         return Ok(false);
-    };
-    let rights = if right.is_repeated() { 1 } else { batch };
-    let Some(right) =
-        Paired::of(context.arch, [rights, n, k], |index| right.get(index).transposed())?
+    }
+    let count = |side: &Matrices| if side.is_repeated() { 1 } else { batch };
+    let Some(lefts) = Paired::of(context.arch, [count(left), m, k], |index| left.get(index))?
     else {
         return Ok(false);
     };
-    let k = k.div_ceil(2);
-    let matrices = |pairs: &Paired, axes| {
-        Matrices::new(pairs.0.as_ptr().cast(), DType::U32, &View::new(axes, 0))
+    let rights =
+        || Paired::of(context.arch, [count(right), n, k], |index| right.get(index).transposed());
+    let (dims, k) = (MatmulDims { k: k.div_ceil(2), ..dims }, k.div_ceil(2));
+    let matrices = |pairs: &Paired, side: &Matrices, [down, across]: [(usize, usize); 2]| {
+        let step = if side.is_repeated() { 0 } else { down.0 * across.0 };
+        Matrices::new(
+            pairs.0.as_ptr().cast(),
+            DType::U32,
+            &View::new([(batch, step), down, across], 0),
+        )
     };
-    let left = matrices(&left, [(batch, m * k), (m, k), (k, 1)]);
-    let right = matrices(&right, [(batch, if rights == 1 { 0 } else { n * k }), (k, 1), (n, k)]);
-    let dims = MatmulDims { k, ..dims };
-    match StoredPack::of::<Pair>(context, &right, dims) {
-        Some(pack) => multiply::<Pair>(code, context, dims, &left, &pack)?,
-        None => multiply::<Pair>(code, context, dims, &left, &right)?,
+    let left = matrices(&lefts, left, [(m, k), (k, 1)]);
+    let as_right = |pairs: &Paired| matrices(pairs, right, [(k, 1), (n, k)]);
+    let pack = || {
+        StoredPack::of::<Pair>(context, DType::U32, dims, |pack| {
+            pack(&as_right(&rights()?.ok_or_else(|| Error::msg("a weight is too small"))?))
+        })
+    };
+    if let Some(pack) = right.is_repeated().then(pack).flatten() {
+        multiply::<Pair>(code, context, dims, &left, &pack)?;
+        return Ok(true);
     }
-    Ok(true)
+    let Some(rights) = rights()? else { return Ok(false) };
+    multiply::<Pair>(code, context, dims, &left, &as_right(&rights)).map(|()| true)
 }
 
 /// A batch of matrices with rows of whole pairs.

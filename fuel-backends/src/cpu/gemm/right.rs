@@ -2,7 +2,7 @@
 
 use std::{ops::Range, sync::Arc};
 
-use fuel_core::{DType, View, kernel::MatmulDims};
+use fuel_core::{DType, Result, View, kernel::MatmulDims};
 use pulp::Arch;
 
 use super::{Matrices, Matrix, Number, Panels, Widths};
@@ -76,40 +76,39 @@ pub(super) struct StoredPack {
 }
 
 impl StoredPack {
-    /// The pack of `matrices`, the launch's input 1, if that is one matrix that is used repeatedly.
+    /// The pack of the launch's input 1, if that is used repeatedly. It must be one matrix, which
+    /// `with_matrix` hands to the function that it is given, as `dtype`, if it has to be packed.
     pub fn of<T: Number>(
         context: &Context,
-        matrices: &Matrices,
+        dtype: DType,
         MatmulDims { n, k, .. }: MatmulDims,
+        with_matrix: impl FnOnce(&mut dyn FnMut(&Matrices) -> Result<()>) -> Result<()>,
     ) -> Option<Self> {
         let (source, widths) = (&context.sources[1], Widths::of::<T>(context.arch));
-        if !source.persistent || !matrices.is_repeated() {
+        if !source.persistent {
             return None;
         }
-        let dtype = matrices.get(0).dtype;
         let (size, pitch) = (dtype.size_in_bytes(), Panels::<T>::pitch(widths, n));
         let view = View::new(source.view.axes().skip(source.view.rank() - 2), source.view.offset());
         let bytes = Panels::<T>::room(widths, [k, n]).checked_mul(size)?;
         let key = PackKey { view, panel_width: widths.panel, form: [0, size, 0] };
-        let block = source.buffer.packed(key, bytes, |block| {
-            let start = Shared::new(block.bytes_mut());
-            threads::share_runs(
-                n.div_ceil(widths.panel),
-                (1usize << 14).div_ceil(k * pitch),
-                |panels| {
-                    for panel in panels {
-                        let (column, to) =
-                            (panel * widths.panel, start.at(panel * k * pitch * size));
-                        let shape = [k, widths.panel.min(n - column)];
-                        // SAFETY: the block has room for every panel, and each goes to one thread.
-                        unsafe {
-                            matrices.get(0).from(0, column).copy_to(context.arch, to, pitch, shape)
-                        };
-                    }
-                    Ok(())
-                },
-            )
-        })?;
+        let pack = |block: &mut Block, matrices: &Matrices| {
+            let (start, grain) =
+                (Shared::new(block.bytes_mut()), (1usize << 14).div_ceil(k * pitch));
+            threads::share_runs(n.div_ceil(widths.panel), grain, |panels| {
+                for panel in panels {
+                    let (column, to) = (panel * widths.panel, start.at(panel * k * pitch * size));
+                    let shape = [k, widths.panel.min(n - column)];
+                    // SAFETY: the block has room for every panel, and each goes to one thread.
+                    unsafe {
+                        matrices.get(0).from(0, column).copy_to(context.arch, to, pitch, shape)
+                    };
+                }
+                Ok(())
+            })
+        };
+        let block =
+            source.buffer.packed(key, bytes, |block| with_matrix(&mut |it| pack(block, it)))?;
         Some(Self { block, dtype, widths, pitch, depth: k })
     }
 

@@ -1,8 +1,16 @@
 //! A convolution's weights as the right side of a product, kept from one use to the next.
 
-use std::{marker::PhantomData, sync::Arc};
+use std::{
+    marker::PhantomData,
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use fuel_core::Result;
+use pulp::Arch;
 
 use super::{Sizes, winograd};
 use crate::cpu::{
@@ -23,85 +31,108 @@ pub(super) enum Form {
     Winograd,
 }
 
-/// For each group and each panel of filters, some matrices of `[channels, filters]`.
+/// For each group and each panel of filters, some matrices of `[channels, filters]`. A byte after
+/// them says whether they [are masked](Self::is_masked).
 pub(super) struct Filters<T> {
     block: Arc<Block>,
-    sizes: Sizes,
+    packing: Packing,
     pub widths: Widths,
+    element: PhantomData<T>,
+}
+
+#[derive(Clone, Copy)]
+struct Packing {
+    sizes: Sizes,
+    form: Form,
+    /// The filters in a panel, and the distance between its rows.
+    width: usize,
     pitch: usize,
     panel_len: usize,
-    element: PhantomData<T>,
+    /// In a group.
+    panels: usize,
+}
+
+impl Packing {
+    fn len(&self) -> usize {
+        (self.sizes.groups * self.panels).saturating_mul(self.panel_len)
+    }
+
+    /// Returns whether the filters are masked.
+    fn fill<T: Float>(&self, arch: Arch, weights: &[T], pack: &mut [T]) -> Result<bool> {
+        let Self { sizes, pitch, panel_len, .. } = *self;
+        // Few enough channels that their rows are still in the first cache when they are dealt out.
+        let at_once = (128 / sizes.entries()).clamp(1, sizes.channels);
+        let (parts, slice_len) = (sizes.channels.div_ceil(at_once), sizes.entries() * pitch);
+        let (pack, is_masked) = (Shared::new(pack), AtomicBool::new(false));
+        let grain = (1usize << 15).div_ceil(at_once * slice_len);
+        threads::share_runs(sizes.groups * self.panels * parts, grain, |tasks| {
+            let mut stage = Scratch::new::<T>(at_once * slice_len)?;
+            for (panel, first) in tasks.map(|task| (task / parts, task % parts * at_once)) {
+                let channels = first..sizes.channels.min(first + at_once);
+                self.stage(arch, weights, panel, channels.clone(), stage.slice());
+                for (channel, entries) in channels.zip(stage.slice::<T>().chunks(slice_len)) {
+                    let start =
+                        |matrix| panel * panel_len + (matrix * sizes.channels + channel) * pitch;
+                    // SAFETY: the row is within the pack, and its panel and channel are this thread's.
+                    let row = |matrix: usize| unsafe { pack.slice(start(matrix), pitch) };
+                    if self.form == Form::Direct {
+                        entries
+                            .chunks(pitch)
+                            .enumerate()
+                            .for_each(|(at, it)| row(at).copy_from_slice(it));
+                    } else if !winograd::transform_filters(arch, entries, sizes.transposed, row) {
+                        is_masked.store(true, Relaxed);
+                    }
+                }
+            }
+            Ok(())
+        })?;
+        Ok(is_masked.into_inner())
+    }
+
+    /// Copies a panel's `channels` to `stage`, as `[channels, entries, pitch]`.
+    fn stage<T: Float>(
+        &self,
+        arch: Arch,
+        weights: &[T],
+        panel: usize,
+        channels: Range<usize>,
+        stage: &mut [T],
+    ) {
+        let (sizes, group, filter) =
+            (self.sizes, panel / self.panels, panel % self.panels * self.width);
+        let at_once = if sizes.transposed { 1 } else { channels.len() };
+        let shape = [at_once * sizes.entries(), self.width.min(sizes.filters - filter)];
+        for (channel, to) in
+            channels.step_by(at_once).zip(stage.chunks_exact_mut(shape[0] * self.pitch))
+        {
+            let start = weights[sizes.slice(group, filter, channel)..].as_ptr();
+            let from = Matrix { at: Strided::new(start, 1, sizes.slice(0, 1, 0)), dtype: T::DTYPE };
+            // SAFETY: the filters and channels are within the weights, and `to` has their rows.
+            unsafe { from.copy_to(arch, to.as_mut_ptr().cast(), self.pitch, shape) };
+        }
+    }
 }
 
 impl<T: Float> Filters<T> {
     /// Of the launch's input 1.
     pub fn of(context: &Context, sizes: Sizes, form: Form) -> Result<Self> {
-        let (Sizes { groups, channels, filters, .. }, source) = (sizes, &context.sources[1]);
-        let widths = Widths::of::<T>(context.arch);
-        let pitch = Panels::<T>::pitch(widths, filters);
+        let (source, widths) = (&context.sources[1], Widths::of::<T>(context.arch));
+        let (width, pitch) = (widths.panel, Panels::<T>::pitch(widths, sizes.filters));
         let matrices = if form == Form::Direct { sizes.entries() } else { winograd::POINTS };
-        let (panels, panel_len) = (filters.div_ceil(widths.panel), matrices * channels * pitch);
-        // Few enough channels that their rows are still in the first cache when they are dealt out.
-        let at_once = (128 / sizes.entries()).clamp(1, channels);
-        let parts = channels.div_ceil(at_once);
+        let (panels, panel_len) =
+            (sizes.filters.div_ceil(width), matrices * sizes.channels * pitch);
+        let packing = Packing { sizes, form, width, pitch, panel_len, panels };
+        let bytes = packing.len().saturating_mul(size_of::<T>());
         let fill = |block: &mut Block| {
-            let pack = Shared::<T>::new(bytemuck::cast_slice_mut(block.bytes_mut()));
-            dense::with_input(context, 1, |weights: &[T]| {
-                let grain = (1usize << 15).div_ceil(at_once * matrices * pitch);
-                threads::share_runs(groups * panels * parts, grain, |tasks| {
-                    let mut stage = Scratch::new::<T>(at_once * sizes.entries() * pitch)?;
-                    for task in tasks {
-                        let (panel, first) = (task / parts, task % parts * at_once);
-                        let (group, filter) = (panel / panels, panel % panels * widths.panel);
-                        let (count, width) =
-                            (at_once.min(channels - first), widths.panel.min(filters - filter));
-                        let per_copy = if sizes.transposed { 1 } else { count };
-                        // SAFETY: the part is within the weights and the stage, and its rows of
-                        // the pack are this thread's.
-                        unsafe {
-                            for channel in (0..count).step_by(per_copy) {
-                                let start =
-                                    weights[sizes.slice(group, filter, first + channel)..].as_ptr();
-                                let at = Strided::new(start, 1, sizes.slice(0, 1, 0));
-                                let to =
-                                    stage.as_mut_ptr::<T>().add(channel * sizes.entries() * pitch);
-                                let shape = [per_copy * sizes.entries(), width];
-                                Matrix { at, dtype: T::DTYPE }.copy_to(
-                                    context.arch,
-                                    to.cast(),
-                                    pitch,
-                                    shape,
-                                );
-                            }
-                            let staged = stage.slice::<T>().chunks(sizes.entries() * pitch);
-                            for (channel, entries) in (first..first + count).zip(staged) {
-                                let row = |matrix| {
-                                    pack.slice(
-                                        panel * panel_len + (matrix * channels + channel) * pitch,
-                                        pitch,
-                                    )
-                                };
-                                match form {
-                                    Form::Direct => (entries.chunks(pitch).enumerate()).for_each(
-                                        |(entry, values)| row(entry).copy_from_slice(values),
-                                    ),
-                                    Form::Winograd => winograd::transform_filters(
-                                        context.arch,
-                                        entries,
-                                        sizes.transposed,
-                                        row,
-                                    ),
-                                }
-                            }
-                        }
-                    }
-                    Ok(())
-                })
-            })
+            let (pack, after) = block.bytes_mut().split_at_mut(bytes);
+            let fill =
+                |weights: &[T]| packing.fill(context.arch, weights, bytemuck::cast_slice_mut(pack));
+            dense::with_input(context, 1, fill).map(|is_masked| after[0] = is_masked.into())
         };
-        let bytes = (groups * panels).saturating_mul(panel_len * size_of::<T>());
-        let form = [1 + form as usize, groups, sizes.transposed.into()];
-        let key = PackKey { view: source.view.clone(), panel_width: widths.panel, form };
+        let form = [1 + form as usize, sizes.groups, sizes.transposed.into()];
+        let key = PackKey { view: source.view.clone(), panel_width: width, form };
+        let bytes = bytes.saturating_add(1);
         let block =
             match source.persistent.then(|| source.buffer.packed(key, bytes, fill)).flatten() {
                 Some(kept) => kept,
@@ -111,18 +142,25 @@ impl<T: Float> Filters<T> {
                     Arc::new(block)
                 }
             };
-        Ok(Self { block, sizes, widths, pitch, panel_len, element: PhantomData })
+        Ok(Self { block, packing, widths, element: PhantomData })
+    }
+
+    /// In Winograd's form: whether some filter has zeros beside other weights for one channel.
+    pub fn is_masked(&self) -> bool {
+        self.block.bytes()[self.packing.len() * size_of::<T>()] != 0
     }
 
     pub fn panel_count(&self) -> usize {
-        self.sizes.filters.div_ceil(self.widths.panel)
+        self.packing.panels
     }
 
     /// One panel of `group`, whose rows are each matrix's channels in turn.
     pub fn panel(&self, group: usize, panel: usize) -> Panels<T> {
-        let (widths, at) = (self.widths, (group * self.panel_count() + panel) * self.panel_len);
-        let start = bytemuck::cast_slice::<_, T>(self.block.bytes())[at..].as_ptr();
-        let columns = widths.panel.min(self.sizes.filters - panel * widths.panel);
-        Panels { start, pitch: self.pitch, panel_stride: 0, columns, widths }
+        let Packing { sizes, width, pitch, panel_len, panels, .. } = self.packing;
+        let start = bytemuck::cast_slice::<_, T>(self.block.bytes())
+            [(group * panels + panel) * panel_len..]
+            .as_ptr();
+        let columns = width.min(sizes.filters - panel * width);
+        Panels { start, pitch, panel_stride: 0, columns, widths: self.widths }
     }
 }

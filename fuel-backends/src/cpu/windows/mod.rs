@@ -85,8 +85,9 @@ enum Fold<'a, T> {
 
 impl<T: Float> Convolution<'_, T> {
     fn fold(&self, fold: Fold<T>) -> Result<()> {
-        let across = &self.target.lines[1];
-        match across.outputs < 4 && across.taps >= across.outputs {
+        let [down, across] = &self.target.lines;
+        let is_mostly_padding = [down, across].iter().any(|line| line.taps / 4 > line.len);
+        match is_mostly_padding || (across.outputs < 4 && across.taps >= across.outputs) {
             true => wide::run(self, fold),
             false => planar::run(self, fold),
         }

@@ -2,7 +2,8 @@
 //!
 //! Its constants are 1 and ½, so it is exact wherever the direct sum is with bits to spare, and an
 //! output depends on its own window alone. Larger tiles have neither property. It subtracts inputs,
-//! which turns infinities into NaN, so a result that is not finite is left to `direct`.
+//! which turns infinities into NaN, and lets an input's rounding through a weight of zero. So
+//! results that are not finite, and masked filters such as causal ones, are left to `direct`.
 
 use std::{
     array::from_fn,
@@ -22,6 +23,7 @@ use crate::cpu::{
     gemm::{Float, MAX_DEPTH, Rows, STEPS_PER_TURN, STRIP, even_parts},
     lookahead::{Area, Intent, LINE, Lookahead},
     memory::Scratch,
+    simd::vectorized,
 };
 
 pub(super) const POINTS: usize = 16;
@@ -42,8 +44,11 @@ pub(super) fn suits<T>(conv: &Convolution<T>) -> bool {
         && lines.iter().map(|line| line.outputs.div_ceil(2)).product::<usize>() >= MIN_TILES
 }
 
-/// Returns whether the result is finite. If not, it is unfinished.
+/// Returns whether it has finished the result.
 pub(super) fn run<T: Float>(conv: &Convolution<T>, filters: &Filters<T>) -> Result<bool> {
+    if filters.is_masked() {
+        return Ok(false);
+    }
     let (sizes, [down, across], arch) = (conv.sizes, conv.target.lines, conv.target.context.arch);
     let (width, pitch) =
         (filters.widths.panel, sizes.channels.next_multiple_of(filters.widths.vector));
@@ -163,13 +168,13 @@ macro_rules! both_ways {
 }
 
 /// From a row of filters for each of the nine `entries`, sets the `row` of each point. Both are a
-/// whole number of vectors long.
+/// whole number of vectors long. Returns whether each filter's entries are all zero or none.
 pub(super) fn transform_filters<'a, T: Float>(
     arch: Arch,
     entries: &[T],
     is_flipped: bool,
     row: impl Fn(usize) -> &'a mut [T],
-) {
+) -> bool {
     struct Transform<'a, T>([&'a [T]; 9], [&'a mut [T]; POINTS]);
 
     impl<T: Float> WithSimd for Transform<'_, T> {
@@ -200,6 +205,16 @@ pub(super) fn transform_filters<'a, T: Float>(
     let len = entries.len() / 9;
     let entry = |tap: usize| &entries[if is_flipped { 8 - tap } else { tap } * len..][..len];
     arch.dispatch(Transform(from_fn(entry), from_fn(|point| &mut *row(point))));
+    let is_zero = |value: &T| *value == T::zeroed();
+    vectorized!(
+        arch,
+        (1..9).all(|tap| {
+            entry(0)
+                .iter()
+                .zip(entry(tap))
+                .fold(true, |alike, (a, b)| alike & (is_zero(a) == is_zero(b)))
+        })
+    )
 }
 
 /// `points` must have room for a row of the pixels' pitch for each tile.
