@@ -32,7 +32,9 @@ def write_gguf(folder: str, path: str) -> None:
     for name, weight in load_file(f"{folder}/model.safetensors").items():
         if "q_proj" in name or "k_proj" in name:
             # It turns neighbouring features, where the checkpoint pairs a head's halves.
-            weight = weight.unflatten(0, (-1, 2, config.head_dim // 2)).transpose(1, 2).flatten(0, 2)
+            weight = (
+                weight.unflatten(0, (-1, 2, config.head_dim // 2)).transpose(1, 2).flatten(0, 2)
+            )
         stored = weight.half() if weight.dim() == 2 else weight.float()
         writer.add_tensor(names.get_name(name, [".weight"]), stored.numpy())
     writer.write_header_to_file()
