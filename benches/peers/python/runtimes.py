@@ -113,6 +113,8 @@ def llama_cpp(task: Task, weights: dict[str, Tensor]) -> Compiled:
 RUNTIMES = {
     "pytorch": pytorch,
     "reference": pytorch,
+    # For the tiny product that comes before a model is weighed.
+    "llama-cpp": pytorch,
     "torch-compile": torch_compile,
     "onnxruntime": onnxruntime,
     "openvino": openvino,

@@ -39,7 +39,7 @@ class Runner:
             start = load_file(f"{task.model}/model.safetensors")
             start = {name: renewed(weight) for name, weight in start.items()}
             self.compiled = training(peer, task, start)
-        elif peer == "llama-cpp":
+        elif peer == "llama-cpp" and task.model:
             self.compiled = llama_cpp(task, weights)
         else:
             # Only OpenVINO widens 16-bit weights as it reads them.

@@ -112,7 +112,11 @@ pub fn run(
 /// For each contestant, how far a new process's peak memory rises through loading and calling `row`.
 pub fn weigh(row: &Row, contestants: &mut [Contestant], args: &Args) -> Result<Vec<Outcome>> {
     // The same work at tiny sizes comes first, so that libraries and threads do not count.
-    let tiny = Row { sizes: row.sizes.iter().map(|&size| size.min(2)).collect(), ..row.clone() };
+    // A model has no tiny size, and what loading it leaves in a pool would go uncounted.
+    let tiny = match row.workload.model {
+        Some(_) => Row::select("matmul:2x2x2")?.remove(0),
+        None => Row { sizes: row.sizes.iter().map(|&size| size.min(2)).collect(), ..row.clone() },
+    };
     let folders = [TempDir::new()?, TempDir::new()?];
     let tiny = Request::Prepare(write_task(&tiny, args.model.as_deref(), folders[0].path())?);
     let full = Request::Prepare(write_task(row, args.model.as_deref(), folders[1].path())?);

@@ -123,7 +123,7 @@ mod x86 {
             macro_rules! round {
                 ($bit:literal, $low:expr, $high:expr) => {
                     for pair in 0..8 {
-                        let line = pair / $bit * 2 * $bit + pair % $bit;
+                        let line = pair + pair / $bit * $bit;
                         let (a, b) = (lines[line], lines[line + $bit]);
                         (lines[line], lines[line + $bit]) = ($low(a, b), $high(a, b));
                     }

@@ -134,9 +134,9 @@ impl Chain<'_> {
                     }
                 } else {
                     for (index, value) in values.iter_mut().enumerate() {
+                        let vector = start.wrapping_add(at).cast::<S::f32s>().wrapping_add(index);
                         // SAFETY: the caller vouches for the operand.
-                        let $y =
-                            unsafe { start.add(at).cast::<S::f32s>().add(index).read_unaligned() };
+                        let $y = unsafe { vector.read_unaligned() };
                         let $x = *value;
                         *value = $body;
                     }

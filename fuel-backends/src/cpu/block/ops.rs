@@ -321,9 +321,9 @@ pub(super) fn cast(from: DType, to: DType) -> Option<Operation> {
         ($R:ty) => {
             return Some(operation!(2, map, |x: f32| {
                 let limit = -(<$R>::MIN as f32);
+                let within = if x.abs() < limit { x } else { 0. };
                 // SAFETY: it is within the integer's range.
-                let within: $R =
-                    unsafe { (if x.abs() < limit { x } else { 0. }).to_int_unchecked() };
+                let within: $R = unsafe { within.to_int_unchecked() };
                 let beyond = if x >= limit { <$R>::MAX } else { 0 }
                     | if x <= -limit { <$R>::MIN } else { 0 };
                 within | beyond
