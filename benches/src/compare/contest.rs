@@ -126,9 +126,9 @@ pub fn weigh(row: &Row, contestants: &mut [Contestant], args: &Args) -> Result<V
         }
         eprintln!("{row}: weighing {}", contestant.peer.title());
         contestant.process = None;
-        contestant.version = Some(contestant.ask(&tiny)?);
+        contestant.ask::<String>(&tiny)?;
         let baseline = Baseline::of(contestant.process.as_ref().context("no process")?.id())?;
-        contestant.ask::<String>(&full)?;
+        contestant.version = Some(contestant.ask(&full)?);
         contestant.ask::<Vec<f64>>(&Request::Time { seconds: f64::from(args.turn_ms) / 1e3 })?;
         Ok(Figures { samples: vec![baseline.growth()?], error: None })
     };

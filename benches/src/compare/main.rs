@@ -11,11 +11,15 @@ mod report;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use clap::{Parser, ValueEnum};
 use fuel_benches::{catalogue::WORKLOADS, rows::Row};
-use fuel_tensor::{Device, DeviceLocation};
+use fuel_tensor::{
+    Device, DeviceLocation,
+    backend::{CpuBackend, SimdLevel},
+};
 
 use contest::Contestant;
 use limits::Limits;
@@ -42,6 +46,10 @@ struct Args {
     /// Where Fuel and its peers compute, such as `wgpu:0` or `cuda:0`
     #[arg(long, default_value = "cpu")]
     device: DeviceLocation,
+
+    /// The vector instructions that Fuel's CPU uses, such as `avx2` [default: the widest]
+    #[arg(long, conflicts_with = "device")]
+    simd: Option<SimdLevel>,
 
     /// Compare the peak of resident memory, in place of the time (on Linux)
     #[arg(long)]
@@ -91,7 +99,11 @@ fn main() -> ExitCode {
 
 fn run(args: Args) -> Result<ExitCode> {
     if args.worker {
-        return fuel_benches::worker::serve(&Device::new(args.device)?).map(|()| ExitCode::SUCCESS);
+        let device = match args.simd {
+            Some(level) => Device::custom(Arc::new(CpuBackend::with_simd(level)?)),
+            None => Device::new(args.device)?,
+        };
+        return fuel_benches::worker::serve(&device).map(|()| ExitCode::SUCCESS);
     }
     if cfg!(debug_assertions) {
         eprintln!("warning: this is a debug build of Fuel; pass --release to cargo");
@@ -119,7 +131,8 @@ fn run(args: Args) -> Result<ExitCode> {
     let has_python = contestants.iter().any(|contestant| contestant.peer.is_python());
     let mut judge =
         has_python.then(|| Contestant::new(Peer::Reference, installer.command(Peer::Reference)));
-    let has_limits = args.device.is_cpu() && !args.memory && args.model.is_none();
+    let has_limits =
+        args.device.is_cpu() && !args.memory && args.model.is_none() && args.simd.is_none();
     let limits = has_limits.then(|| Limits::measure(threads)).transpose()?;
 
     let mut lines = Vec::new();

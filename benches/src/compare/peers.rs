@@ -86,7 +86,7 @@ impl Installer {
         let mut command = match peer {
             Peer::Fuel => {
                 let mut command = Command::new(env::current_exe()?);
-                command.args(["--worker", "--device", &self.device.to_string()]);
+                command.args(env::args_os().skip(1)).arg("--worker");
                 command
             }
             Peer::Candle | Peer::Burn => Command::new(install::crate_of(peer.title())?),

@@ -6,19 +6,16 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use fuel_core::{Error, Result, backend::HostData};
-use memmap2::MmapMut;
+use fuel_core::{Error, Result, backend::AlignedBytes};
 
 use super::lookahead::LINE;
-
-const HUGE_PAGE: usize = 2 << 20;
 
 /// The pool keeps twice the most that has been in use at once, within these bounds.
 const RETAINED_BYTES: std::ops::RangeInclusive<usize> = 32 << 20..=2 << 30;
 
-/// Sizes go up in four steps for each doubling, and a request may take up to two steps more.
+/// Sizes go up in four steps for each doubling, and a request may take an idle block of twice its size.
 const STEPS_PER_DOUBLING: usize = 4;
-const SPARE_STEPS: usize = 2;
+const SPARE_STEPS: usize = STEPS_PER_DOUBLING;
 
 static POOL: Mutex<Pool> =
     Mutex::new(Pool { idle: Vec::new(), idle_bytes: 0, used_bytes: 0, peak_bytes: 0, clock: 0 });
@@ -27,15 +24,8 @@ static POOL: Mutex<Pool> =
 pub(super) struct Block(Option<Allocation>);
 
 struct Allocation {
-    owner: Owner,
-    /// Where the aligned part starts.
-    start: usize,
+    bytes: AlignedBytes,
     class: usize,
-}
-
-enum Owner {
-    Heap(Vec<u8>),
-    Mapped(MmapMut),
 }
 
 struct Pool {
@@ -81,21 +71,11 @@ impl Block {
     }
 
     pub fn bytes(&self) -> &[u8] {
-        let Some(Allocation { owner, start, class }) = &self.0 else { return &[] };
-        let all = match owner {
-            Owner::Heap(bytes) => &bytes[..],
-            Owner::Mapped(map) => map,
-        };
-        &all[*start..][..class_bytes(*class)]
+        self.0.as_ref().map_or(&[], |allocation| &allocation.bytes)
     }
 
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        let Some(Allocation { owner, start, class }) = &mut self.0 else { return &mut [] };
-        let all = match owner {
-            Owner::Heap(bytes) => &mut bytes[..],
-            Owner::Mapped(map) => map,
-        };
-        &mut all[*start..][..class_bytes(*class)]
+        self.0.as_mut().map_or(&mut [], |allocation| &mut allocation.bytes)
     }
 }
 
@@ -108,18 +88,7 @@ impl Drop for Block {
 
 impl Allocation {
     fn new(class: usize) -> Option<Self> {
-        let bytes = class_bytes(class);
-        if bytes < HUGE_PAGE {
-            let heap = HostData::zeroed_vec::<u8>(bytes + LINE).ok()?;
-            let start = heap.as_ptr().addr().wrapping_neg() % LINE;
-            return Some(Self { owner: Owner::Heap(heap), start, class });
-        }
-        let map = MmapMut::map_anon(bytes + HUGE_PAGE).ok()?;
-        let start = map.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
-        // Only a hint: the memory works the same if it is refused.
-        #[cfg(target_os = "linux")]
-        let _ = map.advise_range(memmap2::Advice::HugePage, start, bytes);
-        Some(Self { owner: Owner::Mapped(map), start, class })
+        Some(Self { bytes: AlignedBytes::zeroed(class_bytes(class)).ok()?, class })
     }
 }
 
@@ -185,7 +154,15 @@ impl Scratch {
     /// Room for `count` elements of `T`.
     pub fn new<T>(count: usize) -> Result<Self> {
         let bytes = count.saturating_mul(size_of::<T>());
-        match SCRATCH.try_with(|kept| kept.borrow_mut().pop()) {
+        // The smallest that fits, or else the largest, which a new one then replaces.
+        let take = |kept: &RefCell<Vec<Block>>| {
+            let mut kept = kept.borrow_mut();
+            let misfit = |at: &usize| {
+                (kept[*at].bytes().len() < bytes, kept[*at].bytes().len().abs_diff(bytes))
+            };
+            (0..kept.len()).rev().min_by_key(misfit).map(|at| kept.remove(at))
+        };
+        match SCRATCH.try_with(take) {
             Ok(Some(block)) if block.bytes().len() >= bytes => Ok(Self(block)),
             _ => Block::new(bytes).map(Self),
         }

@@ -41,8 +41,9 @@ impl HostData {
     }
 
     /// The same bytes, which are a mapped file's. `page_out` frees their memory until they are read.
-    pub fn with_page_out(self, page_out: impl Fn() + Send + Sync + 'static) -> Self {
-        Self { page_out: Some(Box::new(page_out)), ..self }
+    pub fn with_page_out(mut self, page_out: impl Fn() + Send + Sync + 'static) -> Self {
+        self.page_out = Some(Box::new(page_out));
+        self
     }
 
     /// Says that the bytes will not be needed soon, as a backend has them in another form.
@@ -73,6 +74,13 @@ impl HostData {
     /// `count` zeros, or an error where `vec!` would abort.
     pub fn zeroed_vec<T: bytemuck::Pod>(count: usize) -> Result<Vec<T>> {
         bytemuck::try_zeroed_vec(count).map_err(|()| out_of_memory::<T>(count))
+    }
+}
+
+// The rest of the file may stay mapped.
+impl Drop for HostData {
+    fn drop(&mut self) {
+        self.page_out();
     }
 }
 

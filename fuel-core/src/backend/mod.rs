@@ -1,11 +1,13 @@
 //! What a device must do for Fuel to run on it.
 
+mod aligned;
 mod buffer;
 mod description;
 mod location;
 
 use std::{any::Any, ops::Range, sync::Arc};
 
+pub use aligned::AlignedBytes;
 pub use buffer::{Buffer, HostData};
 pub use description::{DeviceDescription, DeviceLimits};
 pub use location::DeviceLocation;

@@ -1,8 +1,9 @@
 //! Tensors made of data from the host.
 
 use fuel_core::{
-    DType, Error, NdArray, Result, WithDType, backend::HostData, shape::ShapeWithOneHole,
-    with_element_type,
+    DType, Error, NdArray, Result, WithDType,
+    backend::{AlignedBytes, HostData},
+    shape::ShapeWithOneHole,
 };
 
 use super::Call;
@@ -94,7 +95,7 @@ impl Call {
     }
 }
 
-/// The next `len` bytes of `source`, in an allocation of their own that is aligned for `dtype`.
+/// The next `len` bytes of `source`, which must be whole elements of `dtype`, in memory of their own.
 pub(crate) fn read_aligned(
     mut source: impl std::io::Read,
     len: usize,
@@ -105,9 +106,7 @@ pub(crate) fn read_aligned(
             "{len} bytes are not a whole number of {dtype} elements"
         )));
     }
-    with_element_type!(dtype, T => {
-        let mut elements = HostData::zeroed_vec::<T>(len / size_of::<T>())?;
-        source.read_exact(bytemuck::cast_slice_mut(&mut elements))?;
-        Ok(HostData::from_vec(elements))
-    })
+    let mut bytes = AlignedBytes::zeroed(len)?;
+    source.read_exact(&mut bytes)?;
+    Ok(HostData::new(bytes))
 }

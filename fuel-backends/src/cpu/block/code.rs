@@ -17,6 +17,8 @@ pub(in crate::cpu) struct Code {
     /// The instructions that run for each tile: all but the scalars.
     pub(super) per_tile: Vec<usize>,
     pub(super) registers: usize,
+    /// Of the widest type that a register holds.
+    pub(super) element_bytes: usize,
     /// The instruction that holds the last step.
     pub(super) result: usize,
     /// Roughly the time for one element, in units of one cheap instruction.
@@ -74,8 +76,14 @@ pub(in crate::cpu) struct Pass {
 impl Code {
     /// The code for valid `steps`, of which `outputs` are stored.
     pub fn new(steps: &[Step], outputs: &[usize]) -> Self {
-        let mut code =
-            Self { instrs: Vec::new(), per_tile: Vec::new(), registers: 0, result: 0, cost: 0 };
+        let mut code = Self {
+            instrs: Vec::new(),
+            per_tile: Vec::new(),
+            registers: 0,
+            element_bytes: 4,
+            result: 0,
+            cost: 0,
+        };
         let mut holders = Vec::with_capacity(steps.len());
         for (index, step) in steps.iter().enumerate() {
             let first = code.instrs.len();
@@ -187,6 +195,7 @@ impl Code {
         }
         let operands = [0, 1, 2].map(|at| args.get(at).or(args.first()).copied().unwrap_or(0));
         let (args, dtype) = (args.into(), dtype.compute_type());
+        self.element_bytes = self.element_bytes.max(dtype.size_in_bytes());
         self.instrs.push(Instr {
             action,
             args,

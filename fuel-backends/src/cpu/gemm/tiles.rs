@@ -54,8 +54,10 @@ pub(in crate::cpu) fn multiply<T: Number>(
             left,
             right,
             machine: Machine::new(epilogue, context, strips_at_once * STRIP * columns)?,
-            tile: Scratch::new::<T>(rows * columns)?,
-            left_room: Scratch::new::<T>(LEFT_ROWS * depth)?,
+            tile: Scratch::new::<T>(
+                if depth == dims.k { strips_at_once * STRIP } else { rows } * columns,
+            )?,
+            left_room: Scratch::new::<T>(if copies_left { LEFT_ROWS * depth } else { 0 })?,
             right_room: Scratch::new::<T>(depth * columns)?,
             last_left: None,
             last_block: None,

@@ -45,7 +45,7 @@ impl<'a> Machine<'a> {
     /// `context` was checked against.
     pub fn new(code: &'a Code, context: &'a Context, capacity: usize) -> Result<Self> {
         // An odd number of lines, so that registers do not fall on the same cache sets.
-        let register_bytes = ((capacity * size_of::<u64>()).div_ceil(LINE) | 1) * LINE;
+        let register_bytes = ((capacity * code.element_bytes).div_ceil(LINE) | 1) * LINE;
         let scalars_at = (code.registers + SPARES) * register_bytes;
         let mut scratch = Scratch::new::<u8>(scalars_at + code.instrs.len() * size_of::<u64>())?;
         let memory = scratch.as_mut_ptr::<u8>();
