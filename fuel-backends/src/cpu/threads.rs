@@ -2,8 +2,10 @@
 //!
 //! Each thread starts on a stretch of its own, so that it streams through memory and finds in its
 //! cache what it wrote in the kernel before. Then it takes from the far end of the others'. So the
-//! caller never waits for a thread that has not started, and a slow core just does less. Helpers spin briefly between kernels,
-//! since waking one takes longer than many kernels do, then return to rayon and sleep.
+//! caller never waits for a thread that has not started, and a slow core just does less.
+//!
+//! Helpers spin briefly between kernels, since waking one takes longer than many kernels do, then
+//! return to rayon and sleep.
 
 use std::{
     any::Any,

@@ -6,7 +6,7 @@
 //! | `winograd` | filters of 3 × 3 with many channels | channels |
 //! | `direct` | other convolutions with many filters | filters |
 //! | `planar` | pooling, and few filters in a group | a row of outputs |
-//! | `wide` | the same, where windows are wider than that row | a window |
+//! | `wide` | the same, for windows wider than that row or than the plane | a window |
 
 mod blocks;
 mod channels_last;
