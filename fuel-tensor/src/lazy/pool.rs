@@ -1,7 +1,7 @@
 //! Pooling.
 
 use fuel_core::{
-    DType, Error, Result,
+    DType, Error, Result, Shape,
     kernel::{BinaryOp, PoolOp},
 };
 
@@ -119,26 +119,23 @@ impl Call {
                 if pooling == Average && output == [1, 1] {
                     return x.mean_keepdim((2, 3));
                 }
-                let (x, height) = self.even_windows(pooling, x, 2, output[0])?;
-                let (x, width) = self.even_windows(pooling, &x, 3, output[1])?;
-                self.slide(pooling, &x, [height, width], [height, width], [0; 2])
+                let sides = [0, 1].map(|at| x.dims()[2 + at]);
+                if (0..2).all(|at| sides[at].is_multiple_of(output[at])) {
+                    let size = [0, 1].map(|at| sides[at] / output[at]);
+                    return self.slide(pooling, x, size, size, [0; 2]);
+                }
+                // Whole rows are the quicker to gather, but a tie must go to the first in its row.
+                let axes = if pooling == Max { [3, 2] } else { [2, 3] };
+                axes.into_iter().try_fold(x.unchanged(), |x, axis| {
+                    self.adapt_axis(pooling, &x, axis, output[axis - 2])
+                })
             })
         })
     }
 
-    /// The `count` windows of `axis` one after another, and their size. A short one is filled up
-    /// in a way that leaves its maximum or its mean as it is.
-    fn even_windows(
-        self,
-        pooling: Pooling,
-        x: &Tensor,
-        axis: usize,
-        count: usize,
-    ) -> Result<(Tensor, usize)> {
+    /// Pools `axis` to `count` entries, by gathering windows that are padded to one size.
+    fn adapt_axis(self, pooling: Pooling, x: &Tensor, axis: usize, count: usize) -> Result<Tensor> {
         let len = x.dims()[axis];
-        if len.is_multiple_of(count) {
-            return Ok((x.unchanged(), len / count));
-        }
         if len.checked_mul(count).is_none_or(|product| product > i64::MAX as usize / 2) {
             return self.refuse(Error::Shape(format!("{count} windows of {len} are too many")));
         }
@@ -152,14 +149,14 @@ impl Call {
         let taps = (&starts + self.positions(size, x.device())?)?;
         let windows = x.index_select(&taps.minimum(&lasts)?.flatten_all()?, axis)?;
         if pooling == Max {
-            return Ok((windows, size));
+            let size = if axis == 2 { [size, 1] } else { [1, size] };
+            return self.slide(Max, &windows, size, size, [0; 2]);
         }
-        let spread = |table: Tensor| {
-            let table = table.broadcast_as((count, size))?.flatten_all()?;
-            self.spread_along(&table, axis, windows.shape())
-        };
+        let (before, after) = (&x.dims()[..axis], &x.dims()[axis + 1..]);
+        let windows = windows.reshape(Shape::from(before).extend(&[count, size]).extend(after))?;
+        let beside = |table: Tensor| if axis == 2 { table.unsqueeze(2) } else { Ok(table) };
         let lengths = ((&lasts - &starts)? + 1.)?.to_dtype(DType::I32)?.to_dtype(x.dtype())?;
-        let weighted = (&windows * spread((size as f64 / lengths)?)?)?;
-        Ok((self.select(&spread(taps.le(&lasts)?)?, &weighted, 0.)?, size))
+        let inside = self.select(&beside(taps.le(&lasts)?)?, &windows, 0.)?;
+        (inside.sum_keepdim(axis + 1)? / beside(lengths)?)?.squeeze(axis + 1)
     }
 }

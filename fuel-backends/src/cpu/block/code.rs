@@ -144,6 +144,11 @@ impl Code {
                 let compare = Action::Apply(ops::compare(op, steps[a].dtype));
                 return self.push(compare, &args, dtype, per_row);
             }
+            Expr::Select(_, a, b)
+                if [a, b, index].iter().all(|&it| steps[it].dtype == DType::Bool) =>
+            {
+                return self.push(Action::Apply(ops::select(dtype)), &args, dtype, per_row);
+            }
             Expr::Select(..) => Action::Apply(ops::select(dtype)),
             Expr::Reduce(op, of) => {
                 let reduced = self.add_reduction(op, args[0], steps[of].dtype);
