@@ -8,7 +8,7 @@ use pulp::Arch;
 use super::{
     Context,
     array::Region,
-    block::{Code, Machine, fold_lanes, zip},
+    block::{Code, LANES, Machine, fold_lanes, zip},
     gemm::{
         self, Float, Matrices, Matrix, Panels, Rows, STEPS_PER_TURN, STRIP, Widths, even_parts,
         vector,
@@ -18,8 +18,6 @@ use super::{
     simd::vectorized,
     threads,
 };
-
-const LANES: usize = 16;
 
 /// The most queries whose scores are held at once, and the most scores, if that allows a strip.
 const MAX_QUERIES: usize = 4 * STRIP;

@@ -13,7 +13,7 @@ mod tile;
 
 pub(super) use code::{Code, Pass};
 pub(super) use machine::Machine;
-pub(super) use reduce::{Reducer, fold_lanes, zip};
+pub(super) use reduce::{LANES, Reducer, fold_lanes, zip};
 pub(super) use tile::{Lanes, MIN_LINE, Tile};
 
 /// Evaluates `$body` with `$T` naming the compute type of `$dtype`.

@@ -10,7 +10,8 @@ use pulp::Arch;
 
 use crate::cpu::simd::vectorized;
 
-const LANES: usize = 16;
+/// The values that are worked on together: a whole number of vectors at every SIMD level.
+pub(in crate::cpu) const LANES: usize = 16;
 /// Enough independent vectors to hide the latency of an addition.
 const WIDE_LANES: usize = 4 * LANES;
 /// The longest contiguous row that is summed in lanes, not by halving.

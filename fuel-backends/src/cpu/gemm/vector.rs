@@ -7,13 +7,12 @@ use pulp::Arch;
 
 use super::{Element, Matrix};
 use crate::cpu::{
-    block::fold_lanes,
+    block::{LANES, fold_lanes},
     halves::{bf16_to_f32, f16_to_f32},
     lookahead::{Intent, prefetch},
     simd::vectorized,
 };
 
-const LANES: usize = 16;
 /// The rows or columns of the matrix that are read side by side.
 const STREAMS: usize = 4;
 /// How far ahead of itself a stream fetches.

@@ -10,6 +10,7 @@ use super::{
     line::Layout,
 };
 use crate::cpu::{
+    block::LANES,
     copy::{Strided, copy_matrix},
     gemm::{Float, Rows},
     lookahead::Lookahead,
@@ -18,7 +19,6 @@ use crate::cpu::{
 
 /// About the most values that the epilogue gets at once.
 const EPILOGUE: usize = 2048;
-const LANES: usize = 16;
 
 /// What a block reads of one group's planes, padded, as `[images, rows, columns, pitch]`.
 pub(super) struct Pixels {
@@ -47,27 +47,21 @@ impl Pixels {
         if pitch > sizes.channels || !layouts.iter().all(is_full) {
             values.slice()[..len].fill(T::zeroed());
         }
-        let copy = |to, from, shape| {
-            // SAFETY: a stretch lies within the planes and within the copy.
-            unsafe { copy_matrix(arch, size_of::<T>(), to, from, shape) }
-        };
         for (index, image) in block.planes.clone().enumerate() {
             let planes =
                 &conv.planes[(image * sizes.groups + group) * sizes.channels * plane_len..];
             for rows in layouts[0].stretches() {
                 for columns in layouts[1].stretches() {
-                    let to = |row: usize| {
-                        index * image_len + (rows.at + row) * row_len + columns.at * pitch
-                    };
-                    let from = |row: usize| {
+                    for row in 0..rows.count {
+                        let at = index * image_len + (rows.at + row) * row_len + columns.at * pitch;
                         let first =
                             (rows.source + row * layouts[0].step) * across.len + columns.source;
-                        Strided::new(planes[first..].as_ptr(), layouts[1].step, plane_len)
-                    };
-                    for row in 0..rows.count {
-                        let to =
-                            Strided::row_major(values.slice::<T>()[to(row)..].as_mut_ptr(), pitch);
-                        copy(to, from(row), [columns.count, sizes.channels]);
+                        let to = Strided::row_major(values.slice::<T>()[at..].as_mut_ptr(), pitch);
+                        let from =
+                            Strided::new(planes[first..].as_ptr(), layouts[1].step, plane_len);
+                        let shape = [columns.count, sizes.channels];
+                        // SAFETY: a stretch lies within the planes and within the copy.
+                        unsafe { copy_matrix(arch, size_of::<T>(), to, from, shape) };
                     }
                 }
             }

@@ -17,9 +17,8 @@ use crate::cpu::{
     threads,
 };
 
-/// The least and most pixels in a block, and about the most inputs: half of a second cache.
+/// The least and most pixels in a block.
 const PIXELS: [usize; 2] = [54, 240];
-const MAX_INPUTS: usize = 1 << 16;
 
 /// Has `work` done for each group, block and panel of filters. A thread's `read` of a block
 /// serves all the panels that it takes in a row.
@@ -56,12 +55,10 @@ pub(super) fn share<W, R>(
 pub(super) fn run<T: Float>(conv: &Convolution<T>, filters: &Filters<T>) -> Result<()> {
     let (sizes, [down, across], arch) = (conv.sizes, conv.target.lines, conv.target.context.arch);
     let (width, depth) = (filters.widths.panel, sizes.channels * down.taps * across.taps);
-    let inputs_per_pixel =
-        sizes.channels * down.stride.min(down.taps) * across.stride.min(across.taps);
     let whole = [sizes.images, down.outputs, across.outputs];
     let share_of_each = (whole.iter().product::<usize>() * sizes.groups * filters.panel_count())
         .div_ceil(2 * threads::available());
-    let most = (MAX_INPUTS / inputs_per_pixel).min(share_of_each).clamp(PIXELS[0], PIXELS[1]);
+    let most = conv.outputs_that_fit().min(share_of_each).clamp(PIXELS[0], PIXELS[1]);
     let blocks = Blocks::new(whole, most);
     share(
         [sizes.groups, blocks.count(), filters.panel_count()],

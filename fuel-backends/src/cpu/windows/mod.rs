@@ -40,6 +40,9 @@ const MIN_FILTERS: usize = 8;
 /// On smaller planes, the last vector of a row of the plain product wastes too much.
 const MIN_PRODUCT_PLANE: usize = 256;
 
+/// About the most inputs that a block reads: half of a second cache.
+const MAX_INPUTS: usize = 1 << 16;
+
 /// The sizes of a convolution. A pool is one with a group for each channel.
 #[derive(Clone, Copy)]
 struct Sizes {
@@ -84,6 +87,12 @@ enum Fold<'a, T> {
 }
 
 impl<T: Float> Convolution<'_, T> {
+    /// How many neighbouring outputs read about [`MAX_INPUTS`] between them.
+    fn outputs_that_fit(&self) -> usize {
+        let [down, across] = self.target.lines.map(|line| line.stride.min(line.taps));
+        MAX_INPUTS / (self.sizes.channels * down * across)
+    }
+
     fn fold(&self, fold: Fold<T>) -> Result<()> {
         let [down, across] = &self.target.lines;
         let is_mostly_padding = [down, across].iter().any(|line| line.taps / 4 > line.len);

@@ -11,6 +11,7 @@ use super::{
     line::Layout,
 };
 use crate::cpu::{
+    block::LANES,
     copy::{Strided, copy_matrix},
     gemm::Float,
     map::GRAIN,
@@ -19,12 +20,10 @@ use crate::cpu::{
     threads,
 };
 
-const LANES: usize = 16;
 /// Enough independent vectors to hide the latency of an addition.
 const SIDE_BY_SIDE: usize = 4;
-/// The most outputs in a block, and about the most inputs.
+/// The most outputs in a block.
 const MAX_OUTPUTS: usize = 2048;
-const MAX_INPUTS: usize = 1 << 16;
 /// Padding's place in its plane.
 const NOWHERE: u32 = u32::MAX;
 
@@ -32,8 +31,7 @@ pub(super) fn run<T: Float>(conv: &Convolution<T>, fold: Fold<T>) -> Result<()> 
     let (sizes, target) = (conv.sizes, &conv.target);
     let Sizes { images, groups, channels, filters, .. } = sizes;
     let ([down, across], arch) = (target.lines, target.context.arch);
-    let inputs_per_output = channels * down.stride.min(down.taps) * across.stride.min(across.taps);
-    let most = (MAX_INPUTS / inputs_per_output).clamp(LANES * SIDE_BY_SIDE, MAX_OUTPUTS) / filters;
+    let most = conv.outputs_that_fit().clamp(LANES * SIDE_BY_SIDE, MAX_OUTPUTS) / filters;
     let blocks = Blocks::new([images * groups, down.outputs, across.outputs], most);
     let cost = (blocks.capacity() * filters * channels).saturating_mul(down.taps * across.taps + 4);
     threads::share_runs(blocks.count(), GRAIN.div_ceil(cost), |tasks| {

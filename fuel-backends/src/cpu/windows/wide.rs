@@ -6,9 +6,14 @@ use super::{
     Convolution, Fold, Sizes, beats,
     blocks::{Blocks, Writer},
 };
-use crate::cpu::{block::fold_lanes, gemm::Float, map::GRAIN, simd::vectorized, threads};
+use crate::cpu::{
+    block::{LANES, fold_lanes, zip},
+    gemm::Float,
+    map::GRAIN,
+    simd::vectorized,
+    threads,
+};
 
-const LANES: usize = 16;
 const BLOCK: usize = 256;
 
 pub(super) fn run<T: Float>(conv: &Convolution<T>, fold: Fold<T>) -> Result<()> {
@@ -84,7 +89,7 @@ fn window<T: Float>(
                 }
                 Fold::Pool(PoolOp::Sum) => {
                     for values in chunks {
-                        (0..LANES).for_each(|at| lanes[at] = lanes[at] + values[at]);
+                        lanes = zip(lanes, *values, T::plus);
                         done += LANES;
                     }
                     total =
