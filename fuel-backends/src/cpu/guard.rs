@@ -20,18 +20,35 @@ pub(super) fn is_on() -> bool {
     cfg!(all(unix, debug_assertions)) && *IS_SET
 }
 
-/// New memory, and the `len` bytes of it that may be used.
-#[cfg_attr(not(unix), allow(unused_mut))]
-pub(super) fn allocate(len: usize) -> Result<(AlignedBytes, Range<usize>)> {
-    let len = len.next_multiple_of(align_of::<u64>());
-    let end = len.next_multiple_of(GUARD);
-    let mut bytes = AlignedBytes::zeroed(MAPPED.max(end + GUARD))?;
-    #[cfg(unix)]
-    // SAFETY: the pages are this mapping's own, and are unmapped with it.
-    if unsafe { libc::mprotect(bytes[end..].as_mut_ptr().cast(), GUARD, libc::PROT_NONE) } != 0 {
-        return Err(std::io::Error::last_os_error().into());
+/// Memory whose last byte is followed by a guard page.
+pub(super) struct Guarded {
+    mapping: AlignedBytes,
+    usable: Range<usize>,
+}
+
+impl Guarded {
+    #[cfg_attr(not(unix), allow(unused_mut))]
+    pub fn new(len: usize) -> Result<Self> {
+        let len = len.next_multiple_of(align_of::<u64>());
+        let end = len.next_multiple_of(GUARD);
+        let mut mapping = AlignedBytes::zeroed(MAPPED.max(end + GUARD))?;
+        #[cfg(unix)]
+        // SAFETY: the pages are this mapping's own, and are unmapped with it.
+        if unsafe { libc::mprotect(mapping[end..].as_mut_ptr().cast(), GUARD, libc::PROT_NONE) }
+            != 0
+        {
+            return Err(std::io::Error::last_os_error().into());
+        }
+        Ok(Self { mapping, usable: end - len..end })
     }
-    Ok((bytes, end - len..end))
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.mapping[self.usable.clone()]
+    }
+
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut self.mapping[self.usable.clone()]
+    }
 }
 
 #[cfg(all(test, target_os = "linux"))]
@@ -41,7 +58,7 @@ mod tests {
     /// The kernel refuses to write where the process may not.
     #[test]
     fn the_last_byte_can_be_written_and_the_next_cannot() {
-        let (mut bytes, usable) = super::allocate(1001).unwrap();
+        let super::Guarded { mapping: mut bytes, usable } = super::Guarded::new(1001).unwrap();
         let mut fill = |at: usize| File::open("/dev/zero").unwrap().read_exact(&mut bytes[at..=at]);
         assert!(fill(usable.end - 1).is_ok() && fill(usable.end).is_err());
     }

@@ -3,13 +3,16 @@
 use std::{
     cell::RefCell,
     collections::VecDeque,
-    ops::Range,
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
 use fuel_core::{Error, Result, backend::AlignedBytes};
 
-use super::{guard, host::MEMORY, lookahead::LINE};
+use super::{
+    guard::{self, Guarded},
+    host::MEMORY,
+    lookahead::LINE,
+};
 
 /// The pool keeps twice the most that has been in use at once, within these bounds.
 const RETAINED_BYTES: std::ops::RangeInclusive<usize> = 32 << 20..=2 << 30;
@@ -18,16 +21,19 @@ const RETAINED_BYTES: std::ops::RangeInclusive<usize> = 32 << 20..=2 << 30;
 const STEPS_PER_DOUBLING: usize = 4;
 const SPARE_STEPS: usize = STEPS_PER_DOUBLING;
 
-static POOL: Mutex<Pool> =
-    Mutex::new(Pool { idle: Vec::new(), idle_bytes: 0, used_bytes: 0, peak_bytes: 0, clock: 0 });
+static POOL: Mutex<Pool> = Mutex::new(Pool::new());
 
 /// Initialised memory on a cache line's boundary. Dropping it returns it to the pool.
-pub(super) struct Block(Option<Allocation>);
+pub(super) struct Block(Option<Kind>);
+
+enum Kind {
+    Pooled(Allocation),
+    /// Never reused, since it must end where its request does.
+    Guarded(Guarded),
+}
 
 struct Allocation {
     bytes: AlignedBytes,
-    /// All of them, unless they have a guard page.
-    usable: Range<usize>,
     class: usize,
 }
 
@@ -67,13 +73,12 @@ impl Block {
         if bytes > isize::MAX as usize / 2 {
             return Err(Error::OutOfMemory { bytes });
         }
-        let class = class_for(bytes);
         if guard::is_on() {
-            let (bytes, usable) = guard::allocate(bytes)?;
-            return Ok(Self(Some(Allocation { bytes, usable, class })));
+            return Ok(Self(Some(Kind::Guarded(Guarded::new(bytes)?))));
         }
+        let class = class_for(bytes);
         if let Some(allocation) = pool().take(class) {
-            return Ok(Self(Some(allocation)));
+            return Ok(Self(Some(Kind::Pooled(allocation))));
         }
         // A block that is too large to keep need not fill its class.
         let len = if class_bytes(class) > *RETAINED_BYTES.end() {
@@ -92,38 +97,51 @@ impl Block {
         });
         let allocation = allocation.ok_or(Error::OutOfMemory { bytes })?;
         pool().note_use(len);
-        Ok(Self(Some(allocation)))
+        Ok(Self(Some(Kind::Pooled(allocation))))
     }
 
     pub fn bytes(&self) -> &[u8] {
-        self.0.as_ref().map_or(&[], |it| &it.bytes[it.usable.clone()])
+        match &self.0 {
+            Some(Kind::Pooled(allocation)) => &allocation.bytes,
+            Some(Kind::Guarded(guarded)) => guarded.bytes(),
+            None => &[],
+        }
     }
 
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        self.0.as_mut().map_or(&mut [], |it| &mut it.bytes[it.usable.clone()])
+        match &mut self.0 {
+            Some(Kind::Pooled(allocation)) => &mut allocation.bytes,
+            Some(Kind::Guarded(guarded)) => guarded.bytes_mut(),
+            None => &mut [],
+        }
     }
 }
 
 impl Drop for Block {
     fn drop(&mut self) {
-        // Evicted blocks are freed after the lock is released.
-        let _evicted =
-            self.0.take().filter(|_| !guard::is_on()).map(|allocation| pool().put(allocation));
+        if let Some(Kind::Pooled(allocation)) = self.0.take() {
+            // Evicted blocks are freed after the lock is released.
+            let _evicted = pool().put(allocation);
+        }
     }
 }
 
 impl Allocation {
     fn new(class: usize, len: usize) -> Option<Self> {
-        Some(Self { bytes: AlignedBytes::zeroed(len).ok()?, usable: 0..len, class })
+        Some(Self { bytes: AlignedBytes::zeroed(len).ok()?, class })
     }
 }
 
 impl Pool {
+    const fn new() -> Self {
+        Self { idle: Vec::new(), idle_bytes: 0, used_bytes: 0, peak_bytes: 0, clock: 0 }
+    }
+
     fn take(&mut self, class: usize) -> Option<Allocation> {
         let mut fitting = self.idle.iter_mut().skip(class).take(1 + SPARE_STEPS);
         let (_, allocation) = fitting.find_map(VecDeque::pop_back)?;
         self.idle_bytes -= class_bytes(allocation.class);
-        self.note_use(allocation.usable.len());
+        self.note_use(allocation.bytes.len());
         Some(allocation)
     }
 
@@ -138,7 +156,7 @@ impl Pool {
     }
 
     fn put(&mut self, allocation: Allocation) -> Vec<Allocation> {
-        let (class, bytes) = (allocation.class, allocation.usable.len());
+        let (class, bytes) = (allocation.class, allocation.bytes.len());
         let limit = (2 * self.peak_bytes).clamp(*RETAINED_BYTES.start(), *RETAINED_BYTES.end());
         self.used_bytes -= bytes;
         if bytes > limit || bytes < class_bytes(class) {
@@ -211,7 +229,9 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        if self.0.bytes().len() <= MAX_KEPT_SCRATCH && !guard::is_on() {
+        if let Some(Kind::Pooled(allocation)) = &self.0.0
+            && allocation.bytes.len() <= MAX_KEPT_SCRATCH
+        {
             let _ = SCRATCH.try_with(|kept| kept.borrow_mut().push(Block(self.0.0.take())));
         }
     }
@@ -256,8 +276,7 @@ mod tests {
 
     #[test]
     fn the_pool_reuses_blocks_and_keeps_only_so_many() {
-        let mut pool =
-            Pool { idle: Vec::new(), idle_bytes: 0, used_bytes: 0, peak_bytes: 0, clock: 0 };
+        let mut pool = Pool::new();
         let classes = class_for(1 << 20)..class_for(8 << 20) + 1;
         for class in classes.clone() {
             pool.note_use(class_bytes(class));
