@@ -64,7 +64,9 @@ fn pool() -> MutexGuard<'static, Pool> {
 pub(super) fn release_idle() {
     let mut pool = pool();
     pool.peak_bytes = 0;
-    pool.evict_down_to(0);
+    let _evicted = pool.evict_down_to(0);
+    // Other threads need not wait while the blocks are unmapped.
+    drop(pool);
 }
 
 impl Block {
