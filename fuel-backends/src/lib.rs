@@ -5,7 +5,7 @@
 mod cpu;
 pub mod discovery;
 
-pub use cpu::{CpuBackend, SimdLevel};
+pub use cpu::{CpuBackend, SimdLevel, start_threads};
 #[cfg(feature = "cuda")]
 pub use fuel_cuda as cuda;
 #[cfg(feature = "wgpu")]

@@ -39,6 +39,7 @@ use fuel_core::{
 use pulp::Arch;
 
 pub use simd::SimdLevel;
+pub use threads::start_threads;
 
 use block::{Code, Pass};
 use buffer::CpuBuffer;

@@ -108,13 +108,21 @@ impl Iterator for Tasks<'_> {
     }
 }
 
+/// Starts rayon's global pool with `count` threads, or its default number for 0. It gives false if
+/// the pool had been started already.
+pub fn start_threads(count: usize) -> Result<bool> {
+    match rayon::ThreadPoolBuilder::new().num_threads(count).build_global() {
+        Ok(()) => Ok(true),
+        // Of rayon's errors, only a failure to spawn has a source.
+        Err(error) if std::error::Error::source(&error).is_none() => Ok(false),
+        Err(error) => Err(Error::wrap(error)),
+    }
+}
+
 /// How many threads a kernel can have.
 pub(super) fn available() -> usize {
     // rayon panics at each use of a global pool that it could not start.
-    static HAS_POOL: LazyLock<bool> = LazyLock::new(|| {
-        let started = rayon::ThreadPoolBuilder::new().build_global();
-        started.err().is_none_or(|error| std::error::Error::source(&error).is_none())
-    });
+    static HAS_POOL: LazyLock<bool> = LazyLock::new(|| start_threads(0).is_ok());
     if rayon::current_thread_index().is_some() || *HAS_POOL {
         rayon::current_num_threads()
     } else {

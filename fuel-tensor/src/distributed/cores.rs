@@ -2,8 +2,10 @@
 
 use std::{collections::BTreeSet, env, num::NonZero, thread};
 
+use fuel_backends::start_threads;
+
 use super::group::Seat;
-use crate::{Error, Result};
+use crate::{Context, Result};
 
 type Cores = BTreeSet<usize>;
 
@@ -22,11 +24,8 @@ pub(super) fn share(seat: &mut Seat) -> Result<()> {
 
     if env::var_os("RAYON_NUM_THREADS").is_none() {
         let threads = (thread::available_parallelism().map_or(1, NonZero::get) / sharers).max(1);
-        if let Err(error) = rayon::ThreadPoolBuilder::new().num_threads(threads).build_global() {
-            if std::error::Error::source(&error).is_some() {
-                return Err(Error::wrap(error).context(format!("cannot start {threads} threads")));
-            }
-            tracing::warn!(%error, "rayon started before the launch, and keeps its threads");
+        if !start_threads(threads).with_context(|| format!("cannot start {threads} threads"))? {
+            tracing::warn!("rayon started before the launch, and keeps its threads");
         }
     }
     Ok(())
