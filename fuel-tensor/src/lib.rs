@@ -28,6 +28,7 @@ pub mod op;
 pub mod safetensors;
 pub mod scalar;
 pub mod streaming;
+mod tolerant;
 mod user_op;
 pub mod utils;
 

@@ -1,11 +1,12 @@
 //! Finding and choosing devices.
 
-use std::{io::Write, mem::discriminant};
+use std::mem::discriminant;
 
 use fuel_backends::discovery::{DEVICE_VARIABLE, Machine};
 use fuel_core::{Result, backend::DeviceLocation};
 
 use super::Device;
+use crate::tolerant::say;
 
 impl Device {
     /// The best device: the largest CUDA card with at least 6 GB, else a hardware wgpu adapter
@@ -132,8 +133,8 @@ impl Device {
 pub(super) fn or_best<T>(open: fn(DeviceLocation) -> Result<T>) -> Result<T> {
     let chosen = choose(request().as_deref(), open).or_else(|error| {
         tracing::warn!(%error, "choosing a device without {DEVICE_VARIABLE}");
-        // Most programs have no subscriber, and `eprintln!` panics on a closed pipe.
-        let _ = writeln!(std::io::stderr(), "warning: {error}; choosing a device without it");
+        // Most programs have no subscriber.
+        say(format_args!("warning: {error}; choosing a device without it"));
         choose(None, open)
     });
     Ok(chosen?.0)

@@ -6,7 +6,7 @@ mod device_type;
 
 use std::{
     fmt,
-    sync::{Arc, LazyLock, Mutex, PoisonError},
+    sync::{Arc, LazyLock, Mutex},
 };
 
 use fuel_backends::{CpuBackend, discovery::Machine};
@@ -16,7 +16,7 @@ use fuel_core::{
 };
 use fuel_graph::{Checking, Counters, Runtime};
 
-use crate::inspect::watch_if_asked;
+use crate::{inspect::watch_if_asked, tolerant::lock};
 pub use capabilities::DeviceCapabilities;
 pub use device_type::DeviceType;
 
@@ -334,7 +334,7 @@ impl Device {
 
 fn open_gpu(location: DeviceLocation) -> Result<Arc<Runtime>> {
     let gpu = Machine::this().find(location)?;
-    let mut gpus = GPUS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut gpus = lock(&GPUS);
     if let Some(open) = gpus.iter().find(|open| open.description().location == gpu.location()) {
         return Ok(open.clone());
     }

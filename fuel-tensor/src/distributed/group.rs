@@ -9,11 +9,10 @@ use std::{
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    lock,
     member::Member,
     transport::{Carrier, Transport},
 };
-use crate::{Device, Error, Result, lazy::Call};
+use crate::{Device, Error, Result, lazy::Call, tolerant::lock};
 
 /// One rank's view of the ranks that work together. [`launch`](Self::launch) and
 /// [`on_devices`](Self::on_devices) make it, and clones are the same rank.

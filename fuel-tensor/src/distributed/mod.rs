@@ -36,14 +36,7 @@ mod threads;
 mod transport;
 mod watchdog;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use collectives::ReduceOp;
 pub use data_parallel::{Averaged, DataParallel};
 pub use group::ProcessGroup;
 pub use transport::Transport;
-
-/// A rank that has panicked must still be able to tell the others.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

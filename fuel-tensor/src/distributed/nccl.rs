@@ -1,9 +1,6 @@
 //! Ranks that each have an NVIDIA card.
 
-use std::{
-    collections::HashSet,
-    io::{self, Write},
-};
+use std::collections::HashSet;
 
 use fuel_backends::cuda::{Communicator, CudaBackend};
 use fuel_core::Collective;
@@ -13,7 +10,7 @@ use super::{
     member::Member,
     transport::{Carrier, Transport, carry_on_buffers},
 };
-use crate::{Context, Device, Result, Tensor};
+use crate::{Context, Device, Result, Tensor, tolerant::say};
 
 const TASK: &str = "the start of NCCL";
 
@@ -31,8 +28,8 @@ pub(super) fn connect(seat: &mut Seat, device: &Device) -> Result<()> {
         let warning = format!("using {}, as on rank {rank} {why}", seat.carrier.transport());
         tracing::warn!("{warning}");
         if member.rank == 0 {
-            // Most programs have no subscriber, and `eprintln!` panics on a closed pipe.
-            let _ = writeln!(io::stderr(), "warning: {warning}");
+            // Most programs have no subscriber.
+            say(format_args!("warning: {warning}"));
         }
         return Ok(());
     }

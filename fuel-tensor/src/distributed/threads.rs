@@ -6,11 +6,10 @@ use fuel_core::Collective;
 
 use super::{
     group::{Seat, shard},
-    lock,
     member::{Link, Member},
     transport::{Carrier, Transport},
 };
-use crate::{Error, Result, Tensor};
+use crate::{Error, Result, Tensor, tolerant::lock};
 
 /// Gives the seat of each rank among this many threads.
 pub(super) fn seats(count: usize) -> impl Fn(usize) -> Seat {

@@ -2,16 +2,16 @@
 //! cannot be cancelled, so there is no returning an error.
 
 use std::{
-    env,
-    io::{self, Write},
-    mem, process,
+    env, mem, process,
     sync::{Arc, Mutex},
     thread,
     time::Duration,
 };
 
-use super::lock;
-use crate::{Error, Result};
+use crate::{
+    Error, Result,
+    tolerant::{lock, say},
+};
 
 const TIMEOUT_VARIABLE: &str = "FUEL_GROUP_TIMEOUT";
 
@@ -36,12 +36,10 @@ impl Watchdog {
                 if let Some((waited, task)) = &mut *lock(&wait)
                     && mem::replace(waited, *waited + LOOK_EVERY) >= timeout
                 {
-                    let line = format!(
+                    say(format_args!(
                         "error: rank {rank} has waited {timeout:?} for the others in {task}: one \
-                         is dead or stuck, or needs more seconds in {TIMEOUT_VARIABLE}\n"
-                    );
-                    // In one write, so that several ranks' lines stay whole.
-                    let _ = io::stderr().write_all(line.as_bytes());
+                         is dead or stuck, or needs more seconds in {TIMEOUT_VARIABLE}"
+                    ));
                     process::exit(1);
                 }
                 thread::sleep(LOOK_EVERY);

@@ -4,14 +4,14 @@
 
 use std::{
     ffi::c_int,
-    io::{Write, stderr},
+    io::Write,
     path::PathBuf,
     sync::{Arc, LazyLock},
 };
 
 use fuel_graph::{Profiler, Runtime};
 
-use crate::atomic_file;
+use crate::{atomic_file, tolerant::say};
 
 // SAFETY: this is the function's signature in the C standard, and it takes any such callback.
 unsafe extern "C" {
@@ -48,9 +48,4 @@ extern "C" fn report() {
             Err(error) => say(format_args!("FUEL_PROFILE: cannot write the trace: {error}")),
         }
     }
-}
-
-/// `eprintln!` would panic if nothing reads standard error any more.
-fn say(text: impl std::fmt::Display) {
-    let _ = writeln!(stderr(), "{text}");
 }

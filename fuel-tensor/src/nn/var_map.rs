@@ -3,13 +3,13 @@
 use std::{
     collections::{BTreeMap, HashMap},
     path::Path,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use super::Init;
 use crate::{
     DType, Device, Error, Result, Shape, Tensor, Var, lazy::Call, near_matches::missing_tensor,
-    safetensors,
+    safetensors, tolerant::lock,
 };
 
 /// [`Var`]s by name, which are created when a layer first asks for them. Clones share the map.
@@ -54,7 +54,7 @@ impl VarMap {
 
     /// Every weight, with its name.
     pub fn named_vars(&self) -> BTreeMap<String, Var> {
-        self.lock().iter().map(|(name, var)| (name.clone(), var.clone())).collect()
+        lock(&self.data).iter().map(|(name, var)| (name.clone(), var.clone())).collect()
     }
 
     /// The map itself.
@@ -77,7 +77,7 @@ impl VarMap {
             let stored = self.stored_dtype.filter(|_| dtype.is_float()).unwrap_or(dtype);
             // Recording may evaluate, which must not happen under the lock.
             let var = call.check(init.var(&shape, stored, device))?;
-            self.lock().entry(path.to_owned()).or_insert(var);
+            lock(&self.data).entry(path.to_owned()).or_insert(var);
         }
         let weight = call.check(self.existing(path, dtype, device))?;
         call.check(expect_shape(path, weight.shape(), &shape))?;
@@ -144,7 +144,7 @@ impl VarMap {
     }
 
     pub(super) fn contains(&self, name: &str) -> bool {
-        self.lock().contains_key(name)
+        lock(&self.data).contains_key(name)
     }
 
     /// The weight `name` as `dtype`, following its updates.
@@ -157,12 +157,8 @@ impl VarMap {
     }
 
     fn var(&self, name: &str) -> Result<Var> {
-        let vars = self.lock();
+        let vars = lock(&self.data);
         vars.get(name).cloned().ok_or_else(|| missing_tensor(name, vars.keys().cloned()))
-    }
-
-    fn lock(&self) -> MutexGuard<'_, HashMap<String, Var>> {
-        self.data.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

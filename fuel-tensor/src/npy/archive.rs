@@ -4,7 +4,7 @@ use std::{
     fs::File,
     io::{BufReader, Read},
     path::{Path, PathBuf},
-    sync::{Mutex, PoisonError},
+    sync::Mutex,
 };
 
 use zip::{CompressionMethod, ZipArchive, ZipWriter, write::SimpleFileOptions};
@@ -12,7 +12,7 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter, write::SimpleFileOptions};
 use super::Header;
 use crate::{
     Context, DType, Error, Result, Shape, Tensor, atomic_file, lazy::Call,
-    near_matches::missing_tensor, safetensors,
+    near_matches::missing_tensor, safetensors, tolerant::lock,
 };
 
 const EXTENSION: &str = ".npy";
@@ -78,7 +78,7 @@ impl NpzTensors {
         if !self.contains(name) {
             return Err(missing_tensor(name, self.names.iter().cloned()).with_path(&self.path));
         }
-        let mut archive = self.archive.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut archive = lock(&self.archive);
         let member = archive.by_name(&format!("{name}{EXTENSION}")).map_err(Error::wrap);
         let result = member.and_then(|mut member| {
             let len = member.size();
