@@ -1,7 +1,6 @@
 //! Starting a group: by a launcher, or on the devices of one process.
 
 use std::{
-    env,
     fmt::Display,
     panic,
     sync::{Arc, mpsc},
@@ -11,13 +10,10 @@ use std::{
 use super::{
     ProcessGroup,
     group::{Ending, Seat},
+    launcher::Launcher,
     threads,
 };
 use crate::{Device, DeviceLocation, Error, Result, backend};
-
-/// Where launchers say how many processes they have started: Open MPI's, those of MPICH's family,
-/// and Slurm's `srun`. Slurm's is last, since `mpirun` starts its own daemons with `srun`.
-const SIZE_VARIABLES: [&str; 3] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
 
 /// What a main thread usually has, so that work which runs alone also runs as a thread.
 const STACK_BYTES: usize = 8 << 20;
@@ -114,42 +110,5 @@ fn open_for_thread(devices: &[DeviceLocation], rank: usize) -> Result<Device> {
             Err(Error::Device(format!("{custom} is named twice: give each rank its own backend")))
         }
         gpu => backend::open_gpu(gpu).map(Device::custom),
-    }
-}
-
-/// What has started this process.
-#[derive(Clone, Copy)]
-struct Launcher {
-    variable: &'static str,
-    size: usize,
-}
-
-impl Launcher {
-    fn detect() -> Option<Self> {
-        SIZE_VARIABLES.into_iter().find_map(|variable| {
-            Some(Self { variable, size: env::var(variable).ok()?.parse().ok()? })
-        })
-    }
-
-    #[cfg(feature = "mpi")]
-    fn join(self) -> Result<(impl Drop, Seat)> {
-        let (mpi, seat) = super::mpi::join()?;
-        match seat.member.world_size {
-            found if found == self.size => Ok((mpi, seat)),
-            found => Err(self.unmet(&format!(
-                "MPI sees {found}: use the mpirun of the MPI that the program was built with, or \
-                 srun --mpi=pmix"
-            ))),
-        }
-    }
-
-    #[cfg(not(feature = "mpi"))]
-    fn join(self) -> Result<((), Seat)> {
-        Err(self.unmet("the program was built without Fuel's feature `mpi`"))
-    }
-
-    /// Left to go on, each process would train alone and write the same checkpoint.
-    fn unmet(self, why: &str) -> Error {
-        Error::msg(format!("{} says that there are {} ranks, but {why}", self.variable, self.size))
     }
 }

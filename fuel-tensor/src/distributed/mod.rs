@@ -26,6 +26,7 @@ mod cores;
 mod data_parallel;
 mod group;
 mod launch;
+mod launcher;
 mod member;
 #[cfg(feature = "mpi")]
 mod mpi;
@@ -39,4 +40,5 @@ mod watchdog;
 pub use collectives::ReduceOp;
 pub use data_parallel::{Averaged, DataParallel};
 pub use group::ProcessGroup;
+pub(crate) use launcher::launched_rank;
 pub use transport::Transport;

@@ -149,3 +149,24 @@ fn the_variable_profiles_a_whole_process() -> Result<()> {
     assert!(report("missing/trace.json")?.contains("cannot write the trace"));
     Ok(())
 }
+
+#[test]
+fn each_launched_rank_writes_a_trace_of_its_own() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let open_mpi = ["OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"];
+    for (variables, numbers, setting, written) in [
+        (open_mpi, ["2", "0"], "trace.json", "trace.rank0.json"),
+        (["PMI_SIZE", "PMI_RANK"], ["2", "1"], "a.b.json", "a.b.rank1.json"),
+        (["SLURM_STEP_NUM_TASKS", "SLURM_PROCID"], ["3", "2"], "trace", "trace.rank2"),
+        (open_mpi, ["1", "0"], "alone.json", "alone.json"),
+    ] {
+        let mut child = Command::new(std::env::current_exe()?);
+        child.arg("two_devices_for_the_variable").env("FUEL_PROFILE", setting);
+        let output =
+            child.envs(variables.into_iter().zip(numbers)).current_dir(&folder).output()?;
+        assert!(output.status.success(), "{output:?}");
+        assert_eq!(slices(&std::fs::read_to_string(folder.path().join(written))?).len(), 2);
+    }
+    assert_eq!(std::fs::read_dir(&folder)?.count(), 4);
+    Ok(())
+}
