@@ -2,26 +2,18 @@
 //!
 //! Each test runs fused and then unfused. Rows are repeated to reach past the widest vector.
 
-use std::sync::{Barrier, PoisonError};
+use std::sync::Barrier;
 
 use fuel_tensor::{
     DType, Device, Error, IndexOp, Module, NdArray, Result, Tensor, Var, bf16,
     nn::{self, AttentionConfig, ops},
 };
 
-use crate::{FUSION, compare::Tolerance, device, values};
+use crate::{compare::Tolerance, device, fused_and_unfused, values};
 
 const NAN: f32 = f32::NAN;
 const INF: f32 = f32::INFINITY;
 const TILES: usize = 37;
-
-pub fn fused_and_unfused(test: impl Fn() -> Result<()>) -> Result<()> {
-    let _alone = FUSION.write().unwrap_or_else(PoisonError::into_inner);
-    test()?;
-    device().set_fusion(false);
-    let _restore = scopeguard::guard((), |()| device().set_fusion(true));
-    test()
-}
 
 fn new(array: impl NdArray) -> Tensor {
     Tensor::new(array, device()).unwrap()

@@ -2,7 +2,7 @@
 
 use fuel_tensor::{DType, Error, IndexOp, Result, Tensor, nn::ops::softmax};
 
-use crate::{device, faults::fused_and_unfused};
+use crate::{device, fused_and_unfused};
 
 #[test]
 fn large_grids_reach_their_last_element() -> Result<()> {

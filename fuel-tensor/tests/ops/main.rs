@@ -17,7 +17,7 @@ mod layers;
 mod page;
 mod table;
 
-use std::sync::{LazyLock, RwLock};
+use std::sync::{LazyLock, PoisonError, RwLock};
 
 use fuel_tensor::{DType, Device, Result, Tensor};
 
@@ -35,6 +35,14 @@ fn device() -> &'static Device {
         device
     });
     &DEVICE
+}
+
+fn fused_and_unfused(test: impl Fn() -> Result<()>) -> Result<()> {
+    let _alone = FUSION.write().unwrap_or_else(PoisonError::into_inner);
+    test()?;
+    device().set_fusion(false);
+    let _restore = scopeguard::guard((), |()| device().set_fusion(true));
+    test()
 }
 
 /// A GPU has to compile each new kernel, so it takes a share of the trials unless asked for all.
