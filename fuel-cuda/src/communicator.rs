@@ -7,7 +7,6 @@ use fuel_core::{Collective, Context, DType, Error, Result, backend::Buffer};
 use crate::{
     CudaBackend,
     api::nccl::{Nccl, Rank},
-    backend::within,
 };
 
 /// One card's place in a group of cards that NCCL connects.
@@ -54,8 +53,8 @@ impl Communicator {
         let (passed, got) = collective.rows(self.ranks);
         let bytes = |rows: usize| rows.saturating_mul(len).saturating_mul(dtype.size_in_bytes());
         let (from, to) = (backend.own(input)?, backend.own(output)?);
-        within(from, offset..offset.saturating_add(bytes(passed)))?;
-        within(to, 0..bytes(got))?;
+        from.expect_len(offset.saturating_add(bytes(passed)))?;
+        to.expect_len(bytes(got))?;
 
         backend.queue.flush()?;
         let addresses = (from.address() + offset as u64, to.address());

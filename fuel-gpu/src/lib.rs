@@ -20,5 +20,5 @@ mod variant;
 
 pub use code::TensorCores;
 pub use dialect::{Dialect, FAULT_WORDS, Port, Program, SharedArray, Type, read_fault};
-pub use plan::{Dispatch, MAX_POSITIONS, Plan, Slot, Target, Temporary};
+pub use plan::{Dispatch, Plan, Slot, Target, Temporary};
 pub use variant::Variant;

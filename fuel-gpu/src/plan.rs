@@ -16,7 +16,7 @@ use crate::{
 
 /// Programs index with 32 bits, of which division by multiplying needs one: a launch and each of
 /// its buffers have fewer elements than this.
-pub const MAX_POSITIONS: usize = 1 << 31;
+const MAX_POSITIONS: usize = 1 << 31;
 
 /// What the generator needs to know of a device.
 #[derive(Clone, Copy, Debug)]
@@ -36,6 +36,17 @@ pub enum Slot {
     Output(usize),
     /// This entry of [`Plan::temporaries`].
     Temporary(usize),
+}
+
+impl Slot {
+    /// The buffer that it stands for, among those of `launch` and its plan's `temporaries`.
+    pub fn find<'a, B>(self, launch: &'a Launch<'_, B>, temporaries: &'a [B]) -> &'a B {
+        match self {
+            Self::Input(at) => launch.inputs[at].buffer,
+            Self::Output(at) => launch.outputs[at].buffer,
+            Self::Temporary(at) => &temporaries[at],
+        }
+    }
 }
 
 /// A buffer that lives as long as its plan, and may start with any contents.

@@ -153,11 +153,7 @@ impl WgpuBackend {
         let Plan { dispatches, temporaries } = self.plan(kernel, &launch, |memory| memory.len)?;
         let temporaries = temporaries.iter().map(|temporary| self.take(temporary.bytes()));
         let temporaries = temporaries.collect::<Result<Vec<_>>>()?;
-        let memory = |slot| match slot {
-            Slot::Input(at) => launch.inputs[at].buffer,
-            Slot::Output(at) => &*launch.outputs[at].buffer,
-            Slot::Temporary(at) => &temporaries[at],
-        };
+        let memory = |slot: Slot| slot.find(&launch, &temporaries);
         let commands = dispatches.into_iter().map(|dispatch| self.command(dispatch, memory));
         let commands = commands.collect::<Result<_>>()?;
         self.stream.context.check()?;

@@ -4,7 +4,7 @@
 
 use std::{cell::RefCell, mem, ops::Deref, sync::Arc};
 
-use fuel_core::Error;
+use fuel_core::{Error, Result};
 use rustc_hash::FxHashMap;
 
 use super::{Command, Stopwatch};
@@ -96,6 +96,14 @@ impl Memory {
     /// The bytes that were asked for. The block may have more.
     pub fn len(&self) -> usize {
         self.1
+    }
+
+    /// An error unless it has at least `bytes`.
+    pub fn expect_len(&self, bytes: usize) -> Result<()> {
+        if bytes > self.len() {
+            return Err(Error::Argument("a copy reaches past a buffer's end".into()));
+        }
+        Ok(())
     }
 }
 

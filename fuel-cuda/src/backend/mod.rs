@@ -1,33 +1,35 @@
-//! The backend: from Fuel's calls to commands.
+//! The backend: what Fuel calls.
+
+mod launch;
+mod stats;
 
 use std::{
     iter,
     ops::Range,
-    sync::{Arc, Mutex, atomic::Ordering::Relaxed},
+    sync::{Arc, Mutex},
 };
 
 use fuel_core::{
-    DType, Error, Fault, Result, View,
+    DType, Error, Fault, Result,
     backend::{
         Buffer, CompiledKernel, DeviceDescription, DeviceLimits, DeviceLocation, DynBackendDevice,
-        FaultFlag, HostData, Precision, Started, Timing,
+        HostData, Precision, Started, Timing,
     },
-    kernel::{Family, Geometry, Kernel, Launch, Operand},
+    kernel::{Family, Kernel, Launch},
 };
-use fuel_gpu::{Slot, Target, Temporary, Variant};
-use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
+use fuel_gpu::Target;
 
 use crate::{
     Card, CudaDevice, CudaOptions, Source, Toolchain,
-    api::module::Arguments,
     compile::Entry,
     dialect, lock,
-    matmul::{Blas, Split, Taken},
+    matmul::Blas,
     memory::{Flags, Staging},
-    queue::{Command, Memory, Queue},
+    queue::{Memory, Queue},
     source,
 };
+use launch::Prepared;
+pub use stats::CudaStats;
 
 /// One NVIDIA GPU, as a device for Fuel.
 pub struct CudaBackend {
@@ -40,36 +42,9 @@ pub struct CudaBackend {
     staging: Staging,
 }
 
-/// What a [`CudaBackend`] has done since it was opened.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct CudaStats {
-    /// Runs of NVRTC.
-    pub programs: usize,
-    /// The kernels in those runs.
-    pub kernels_compiled: usize,
-    /// Kernels that were found in the disk cache.
-    pub kernels_read: usize,
-    /// Products that went to cuBLASLt.
-    pub cublaslt_calls: usize,
-    /// Problems that cuBLASLt was asked to plan.
-    pub cublaslt_plans: usize,
-    /// Launches of CUDA graphs.
-    pub replays: usize,
-    /// The nodes that were updated for those launches.
-    pub updated_nodes: usize,
-}
-
 /// Keeps kernels that were [compiled ahead](CudaBackend::precompile) loaded.
 pub struct Precompiled {
     _entries: Vec<Arc<Entry>>,
-}
-
-/// What [`DynBackendDevice::compile`] gives. Programs depend on layouts, so they wait for a launch.
-struct Prepared {
-    kernel: Arc<Kernel>,
-    splits: Vec<Split>,
-    programs: Mutex<FxHashMap<Variant, Arc<Entry>>>,
 }
 
 impl CudaBackend {
@@ -109,21 +84,6 @@ impl CudaBackend {
         &self.device
     }
 
-    /// What the backend has done so far.
-    pub fn stats(&self) -> CudaStats {
-        let (compiler, (replays, updated_nodes)) =
-            (&self.queue.compiler, self.queue.replays_and_updates());
-        CudaStats {
-            programs: compiler.programs.load(Relaxed),
-            kernels_compiled: compiler.compiled.load(Relaxed),
-            kernels_read: compiler.read_from_disk.load(Relaxed),
-            cublaslt_calls: self.blas.calls.load(Relaxed) as usize,
-            cublaslt_plans: self.blas.plans.load(Relaxed) as usize,
-            replays,
-            updated_nodes,
-        }
-    }
-
     /// Compiles `sources` together, on all cores, so that later launches need not wait for them.
     pub fn precompile(&self, sources: impl IntoIterator<Item = Source>) -> Result<Precompiled> {
         let compiler = &self.queue.compiler;
@@ -146,76 +106,6 @@ impl CudaBackend {
         }
         Ok(memory)
     }
-
-    fn push(&self, kernel: &CompiledKernel, launch: Launch<'_>) -> Result<Started> {
-        let prepared = kernel.get::<Prepared>()?;
-        let launch = launch.try_map(
-            |buffer| self.own(buffer),
-            |buffer| self.own(buffer).map(drop).and_then(|()| buffer.get_mut::<Memory>()),
-        )?;
-        launch.validate(&prepared.kernel, Memory::len)?;
-        let allows_tf32 = self.precision() == Precision::Tf32;
-        let taken = match &prepared.splits[..] {
-            [] => None,
-            splits => self.blas.take(&self.queue, splits, &launch, allows_tf32)?,
-        };
-        match taken {
-            None => self.push_generated(prepared, &prepared.kernel, &launch),
-            Some(Taken::Whole) => Ok(Started::Known(None)),
-            Some(Taken::Head(split, result)) => {
-                let mut rest = Launch { geometry: Geometry::Flat, ..launch };
-                let view = View::contiguous(&[rest.count]);
-                rest.inputs[..2].fill(Operand::new(&result, split.dtype, view));
-                self.push_generated(prepared, &split.rest, &rest)
-            }
-        }
-    }
-
-    fn push_generated(
-        &self,
-        prepared: &Prepared,
-        kernel: &Arc<Kernel>,
-        launch: &Launch<'_, Memory>,
-    ) -> Result<Started> {
-        let plan = source::plan(kernel, launch, self.target)?;
-        let sizes = plan.temporaries.iter().map(Temporary::bytes);
-        let temporaries =
-            sizes.map(|bytes| self.queue.allocate(bytes)).collect::<Result<Vec<_>>>()?;
-        let can_fault = plan.dispatches.iter().any(|dispatch| dispatch.variant.can_fault());
-        let flag = can_fault.then(|| self.flags.take(self.queue.completion()?)).transpose()?;
-
-        let (mut commands, mut used) = (SmallVec::<[_; 1]>::new(), SmallVec::<[&Memory; 8]>::new());
-        for dispatch in plan.dispatches {
-            let buffers = dispatch.buffers.iter().map(|&slot| match slot {
-                Slot::Input(index) => launch.inputs[index].buffer,
-                Slot::Output(index) => &*launch.outputs[index].buffer,
-                Slot::Temporary(index) => &temporaries[index],
-            });
-            used.extend(buffers.clone());
-            let flag = flag.as_ref().filter(|_| dispatch.variant.can_fault());
-            let pointers =
-                buffers.map(|memory| memory.address()).chain(flag.map(|it| it.address()));
-            let arguments = Arguments {
-                grid: [dispatch.groups, 1, 1],
-                threads: dispatch.variant.threads(),
-                pointers: pointers.collect(),
-                words: dispatch.words,
-            };
-            let (compiler, is_trusted) = (&self.queue.compiler, dispatch.variant.is_trusted());
-            let entry = (lock(&prepared.programs).entry(dispatch.variant))
-                .or_insert_with_key(|variant| compiler.entry(dialect::source(variant)))
-                .clone();
-            if !is_trusted {
-                // Alone and now: its macros must reach no other kernel, and its errors name its op.
-                compiler.load(iter::once(&*entry))?;
-            }
-            commands.push(Command::Kernel(entry, arguments));
-        }
-        self.queue.push(commands, used)?;
-        Ok(flag.map_or(Started::Known(None), |flag| {
-            Started::Flagged(Arc::new(flag) as Arc<dyn FaultFlag>)
-        }))
-    }
 }
 
 fn describe(card: &Card) -> DeviceDescription {
@@ -229,13 +119,6 @@ fn describe(card: &Card) -> DeviceDescription {
         native_dtypes: DType::ALL.into_iter().filter(|&dtype| card.computes_in(dtype)).collect(),
         limits: DeviceLimits { max_buffer_bytes: card.total_memory as u64, ..Default::default() },
     }
-}
-
-pub(crate) fn within(memory: &Memory, bytes: Range<usize>) -> Result<()> {
-    if bytes.end > memory.len() {
-        return Err(Error::Argument("a copy reaches past a buffer's end".into()));
-    }
-    Ok(())
 }
 
 impl DynBackendDevice for CudaBackend {
@@ -255,7 +138,7 @@ impl DynBackendDevice for CudaBackend {
 
     fn download(&self, buffer: &Buffer, byte_offset: usize, destination: &mut [u8]) -> Result<()> {
         let memory = self.own(buffer)?;
-        within(memory, byte_offset..byte_offset.saturating_add(destination.len()))?;
+        memory.expect_len(byte_offset.saturating_add(destination.len()))?;
         self.queue.flush()?;
         self.staging.download(memory, byte_offset, destination)
     }
@@ -268,7 +151,7 @@ impl DynBackendDevice for CudaBackend {
     ) -> Result<Option<Buffer>> {
         let Some(peer) = source.downcast_ref::<Self>() else { return Ok(None) };
         let from = peer.own(buffer)?;
-        within(from, bytes.clone())?;
+        from.expect_len(bytes.end)?;
         peer.queue.flush()?;
         self.queue.stream.context.connect(&peer.queue.stream.context);
         let to = self.queue.allocate_idle(bytes.len())?;
@@ -281,8 +164,7 @@ impl DynBackendDevice for CudaBackend {
         if self.why_declined(kernel).is_some() {
             return Ok(None);
         }
-        let (splits, kernel) = (Split::all(kernel), Arc::new(kernel.clone()));
-        Ok(Some(CompiledKernel::new(Prepared { kernel, splits, programs: Mutex::default() })))
+        Ok(Some(CompiledKernel::new(Prepared::new(kernel))))
     }
 
     fn launch(&self, kernel: &CompiledKernel, launch: Launch<'_>) -> Result<Option<Fault>> {
