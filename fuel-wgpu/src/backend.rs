@@ -17,7 +17,8 @@ use crate::{
     context::Context,
     memory::{Memory, Pool},
     pipelines::{Key, Pipelines},
-    stream::{Command, Entry, Stream},
+    report::Entry,
+    stream::{Command, Stream},
     transfer::{self, Uploader},
     wgsl::{FIRST_PORT_BINDING, FLAG_BINDING, WORDS_BINDING},
 };

@@ -7,6 +7,7 @@ mod backend;
 mod context;
 mod memory;
 mod pipelines;
+mod report;
 mod stream;
 mod tally;
 mod timestamps;

@@ -14,10 +14,7 @@ use std::{
     time::Duration,
 };
 
-use fuel_core::{
-    Fault, Result,
-    backend::{FaultFlag, Timer},
-};
+use fuel_core::{Fault, Result};
 use fuel_gpu::{FAULT_WORDS, read_fault};
 use wgpu::BufferUsages;
 
@@ -25,6 +22,7 @@ use crate::{
     context::Context,
     lock,
     pipelines::Pipeline,
+    report::{Entry, Flag, Report, read_back},
     tally::Tally,
     timestamps::{MAX_TIMED, Timestamps},
 };
@@ -45,13 +43,12 @@ pub(crate) struct Command {
     pub groups: u32,
 }
 
-/// The flags or the times of a batch, once they are known, or why they never will be.
-pub(crate) type Report<T> = OnceLock<Result<Vec<T>, String>>;
+/// A command, with the offsets of its words and its flag.
+type Placed = (Command, [u32; 2]);
 
 #[derive(Default)]
 struct Batch {
-    /// Each with the offsets of its words and its flag.
-    commands: Vec<(Command, [u32; 2])>,
+    commands: Vec<Placed>,
     words: Vec<u8>,
     flags: usize,
     report: Arc<Report<Option<Fault>>>,
@@ -196,30 +193,17 @@ impl Stream {
         if !commands.is_empty() {
             queue.write_buffer(&self.words, 0, &words);
         }
-        let mut encoded = 0;
+        let mut rest = &commands[..];
         if let (Some(timestamps), Some(times)) = (timestamps, times) {
-            for (slot, launch) in timed.into_iter().enumerate() {
-                if let untimed @ [_, ..] = &commands[encoded..launch.start] {
-                    self.encode(&mut encoder.begin_compute_pass(&Default::default()), untimed);
-                }
-                encoded = launch.end;
-                self.encode(
-                    &mut encoder.begin_compute_pass(&timestamps.pass(slot)),
-                    &commands[launch],
-                );
-            }
+            rest = self.encode_timed(&mut encoder, &commands, timed, &timestamps);
             timestamps.read_back(&mut encoder, times);
         }
         let mut pass = encoder.begin_compute_pass(&Default::default());
-        self.encode(&mut pass, &commands[encoded..]);
+        self.encode(&mut pass, rest);
         self.tally.encode(&mut pass);
         drop(pass);
         if let Some(readback) = readback {
-            encoder.copy_buffer_to_buffer(&self.flags, 0, &readback, 0, flag_bytes);
-            let mapped = readback.clone();
-            encoder.map_buffer_on_submit(&readback, wgpu::MapMode::Read, .., move |outcome| {
-                report.get_or_init(|| read_mapped(&mapped, outcome, ALIGNMENT, read_flag));
-            });
+            read_back(&mut encoder, &self.flags, readback, report, ALIGNMENT, read_flag);
         }
         then(&mut encoder);
         let buffer = encoder.finish();
@@ -234,7 +218,26 @@ impl Stream {
         self.context.check()
     }
 
-    fn encode(&self, pass: &mut wgpu::ComputePass<'_>, commands: &[(Command, [u32; 2])]) {
+    /// Gives each `timed` launch a pass of its own, and returns the commands after the last.
+    fn encode_timed<'a>(
+        &self,
+        encoder: &mut wgpu::CommandEncoder,
+        commands: &'a [Placed],
+        timed: Vec<Range<usize>>,
+        timestamps: &Timestamps,
+    ) -> &'a [Placed] {
+        let mut encoded = 0;
+        for (slot, launch) in timed.into_iter().enumerate() {
+            if let untimed @ [_, ..] = &commands[encoded..launch.start] {
+                self.encode(&mut encoder.begin_compute_pass(&Default::default()), untimed);
+            }
+            encoded = launch.end;
+            self.encode(&mut encoder.begin_compute_pass(&timestamps.pass(slot)), &commands[launch]);
+        }
+        &commands[encoded..]
+    }
+
+    fn encode(&self, pass: &mut wgpu::ComputePass<'_>, commands: &[Placed]) {
         for (Command { pipeline, bindings, groups, .. }, offsets) in commands {
             pass.set_pipeline(&pipeline.inner);
             pass.set_bind_group(0, bindings, &offsets[..1 + usize::from(pipeline.can_fault)]);
@@ -256,65 +259,6 @@ impl Stream {
     }
 }
 
-/// What `read` makes of each `entry_bytes` of `buffer`, given the `outcome` of mapping it.
-pub(crate) fn read_mapped<T>(
-    buffer: &wgpu::Buffer,
-    outcome: Result<(), wgpu::BufferAsyncError>,
-    entry_bytes: usize,
-    read: impl Fn(&[u8]) -> T,
-) -> Result<Vec<T>, String> {
-    outcome.map_err(|error| error.to_string())?;
-    let bytes = buffer.get_mapped_range(..).map_err(|error| error.to_string())?;
-    Ok(bytes.chunks(entry_bytes).map(read).collect())
-}
-
 fn read_flag(flag: &[u8]) -> Option<Fault> {
     read_fault(bytemuck::pod_read_unaligned(&flag[..4 * FAULT_WORDS]))
-}
-
-/// One launch's entry in a report of its batch.
-pub(crate) struct Entry<T> {
-    stream: Arc<Stream>,
-    report: Arc<Report<T>>,
-    slot: usize,
-}
-
-pub(crate) type Flag = Entry<Option<Fault>>;
-
-impl<T: Copy> Entry<T> {
-    fn is_known(&self) -> bool {
-        self.report.get().is_some()
-            || self.stream.context.poll().is_err()
-            || self.report.get().is_some()
-    }
-
-    fn value(&self) -> Result<T> {
-        if self.report.get().is_none() {
-            self.stream.flush()?;
-        }
-        match self.stream.wait_for(&self.report)? {
-            Ok(values) => Ok(values[self.slot]),
-            Err(why) => Err(self.stream.context.fail(why)),
-        }
-    }
-}
-
-impl FaultFlag for Flag {
-    fn is_settled(&self) -> bool {
-        self.is_known()
-    }
-
-    fn wait(&self) -> Result<Option<Fault>> {
-        self.value()
-    }
-}
-
-impl Timer for Entry<Duration> {
-    fn is_settled(&self) -> bool {
-        self.is_known()
-    }
-
-    fn wait(&self) -> Result<Duration> {
-        self.value()
-    }
 }

@@ -7,7 +7,7 @@ use wgpu::BufferUsages;
 
 use crate::{
     context::Context,
-    stream::{Report, read_mapped},
+    report::{Report, read_back},
 };
 
 /// The timed launches that one batch may have.
@@ -50,18 +50,12 @@ impl Timestamps {
 
     /// Has `times` filled once the passes encoded so far have run.
     pub fn read_back(self, encoder: &mut wgpu::CommandEncoder, times: Arc<Report<Duration>>) {
-        let (readback, bytes) = (self.readback.clone(), self.readback.size());
-        let count = bytes as u32 / wgpu::QUERY_SIZE;
-        encoder.resolve_query_set(&self.queries, 0..count, &self.resolved, 0);
-        encoder.copy_buffer_to_buffer(&self.resolved, 0, &readback, 0, bytes);
-        encoder.map_buffer_on_submit(&readback, wgpu::MapMode::Read, .., move |outcome| {
-            times.get_or_init(|| {
-                read_mapped(&self.readback, outcome, PAIR_BYTES, |pair| {
-                    let [start, end]: [u64; 2] = bytemuck::pod_read_unaligned(pair);
-                    let ticks = end.saturating_sub(start) as f64;
-                    Duration::from_nanos((ticks * self.nanoseconds_a_tick) as u64)
-                })
-            });
+        let Self { queries, resolved, readback, nanoseconds_a_tick } = self;
+        let count = readback.size() as u32 / wgpu::QUERY_SIZE;
+        encoder.resolve_query_set(&queries, 0..count, &resolved, 0);
+        read_back(encoder, &resolved, readback, times, PAIR_BYTES, move |pair| {
+            let [start, end]: [u64; 2] = bytemuck::pod_read_unaligned(pair);
+            Duration::from_nanos((end.saturating_sub(start) as f64 * nanoseconds_a_tick) as u64)
         });
     }
 }
