@@ -1,17 +1,20 @@
-//! Where a GPU backend plugs in: one function lists its GPUs, and one opens any of them.
+//! Where a GPU backend plugs in: a probe lists its GPUs, and an arm of `open` starts one.
 //!
 //! A probe lists its GPUs in the order of their numbers, so that entry `n` has the location
 //! `cuda:n` or `wgpu:n`. If the driver cannot be used it says why, and what to install.
 
 use std::sync::Arc;
 
-use fuel_core::{Error, Result, backend::DynBackendDevice};
+use fuel_core::{
+    Error, Result,
+    backend::{DeviceLocation, DynBackendDevice},
+};
 
-use super::{Found, Gpu};
+use super::Found;
 
 #[cfg(feature = "cuda")]
 pub(super) fn probe_cuda() -> Found {
-    use super::{GpuApi, GpuKind};
+    use super::{Gpu, GpuApi, GpuKind};
 
     const NVIDIA: u32 = 0x10de;
     let cards = fuel_cuda::CudaBackend::probe().map_err(|error| error.to_string())?;
@@ -25,32 +28,16 @@ pub(super) fn probe_cuda() -> Found {
     Ok(gpus.collect())
 }
 
-#[cfg(feature = "cuda")]
-pub(super) fn open_cuda(gpu: &Gpu) -> Result<Arc<dyn DynBackendDevice>> {
-    let fuel_core::backend::DeviceLocation::Cuda { device_id } = gpu.location() else {
-        return Err(Error::Device("CUDA has no such device".into()));
-    };
-    Ok(Arc::new(fuel_cuda::CudaBackend::new(device_id)?))
-}
-
-#[cfg(not(feature = "cuda"))]
-const NO_CUDA: &str = "this build of Fuel lacks the `cuda` feature";
-
 #[cfg(not(feature = "cuda"))]
 pub(super) fn probe_cuda() -> Found {
-    Err(NO_CUDA.into())
-}
-
-#[cfg(not(feature = "cuda"))]
-pub(super) fn open_cuda(_: &Gpu) -> Result<Arc<dyn DynBackendDevice>> {
-    Err(Error::Device(NO_CUDA.into()))
+    Err("this build of Fuel lacks the `cuda` feature".into())
 }
 
 #[cfg(feature = "wgpu")]
 pub(super) fn probe_wgpu() -> Found {
     use fuel_wgpu::{Adapter, Backend, Capabilities, DeviceType};
 
-    use super::{GpuApi, GpuKind};
+    use super::{Gpu, GpuApi, GpuKind};
 
     let gpus = Adapter::all(Capabilities::default()).into_iter().map(|adapter| {
         let info = adapter.info();
@@ -77,25 +64,24 @@ pub(super) fn probe_wgpu() -> Found {
     Ok(gpus)
 }
 
-#[cfg(feature = "wgpu")]
-pub(super) fn open_wgpu(gpu: &Gpu) -> Result<Arc<dyn DynBackendDevice>> {
-    use fuel_wgpu::{Adapter, Capabilities, WgpuBackend};
-
-    let mut adapters = Adapter::all(Capabilities::default()).into_iter();
-    let adapter = adapters.find(|adapter| adapter.describe().location == gpu.location());
-    let adapter = adapter.ok_or_else(|| Error::Device("wgpu has no such adapter".into()))?;
-    Ok(Arc::new(WgpuBackend::new(&adapter)?))
-}
-
-#[cfg(not(feature = "wgpu"))]
-const NO_WGPU: &str = "this build of Fuel lacks the `wgpu` feature";
-
 #[cfg(not(feature = "wgpu"))]
 pub(super) fn probe_wgpu() -> Found {
-    Err(NO_WGPU.into())
+    Err("this build of Fuel lacks the `wgpu` feature".into())
 }
 
-#[cfg(not(feature = "wgpu"))]
-pub(super) fn open_wgpu(_: &Gpu) -> Result<Arc<dyn DynBackendDevice>> {
-    Err(Error::Device(NO_WGPU.into()))
+/// Starts a new backend at a location that a probe has listed.
+pub(super) fn open(location: DeviceLocation) -> Result<Arc<dyn DynBackendDevice>> {
+    match location {
+        #[cfg(feature = "cuda")]
+        DeviceLocation::Cuda { device_id } => Ok(Arc::new(fuel_cuda::CudaBackend::new(device_id)?)),
+        #[cfg(feature = "wgpu")]
+        DeviceLocation::Wgpu { adapter_index } => {
+            let adapters = fuel_wgpu::Adapter::all(Default::default());
+            let adapter = adapters.get(adapter_index as usize);
+            let adapter =
+                adapter.ok_or_else(|| Error::Device("wgpu has no such adapter".into()))?;
+            Ok(Arc::new(fuel_wgpu::WgpuBackend::new(adapter)?))
+        }
+        _ => Err(Error::Device("this build of Fuel has no driver for it".into())),
+    }
 }

@@ -12,7 +12,7 @@ mod tests;
 use std::sync::{Arc, OnceLock};
 
 use fuel_core::{
-    Error, Result,
+    Context, Error, Result,
     backend::{DeviceDescription, DeviceLocation, DynBackendDevice},
 };
 
@@ -124,10 +124,6 @@ impl Machine {
 impl Gpu {
     /// Starts a new backend on this GPU.
     pub fn open(&self) -> Result<Arc<dyn DynBackendDevice>> {
-        let opened = match self.api {
-            GpuApi::Cuda => drivers::open_cuda(self),
-            GpuApi::Vulkan | GpuApi::Metal | GpuApi::DirectX12 => drivers::open_wgpu(self),
-        };
-        opened.map_err(|error| error.context(format!("cannot open {}", self.location())))
+        drivers::open(self.location()).with_context(|| format!("cannot open {}", self.location()))
     }
 }
