@@ -1,14 +1,16 @@
 //! The conformance suite: kernels run on a backend and on the reference interpreter, and compared.
 //!
 //! `cases` lists the kernels and their data, `layout` the ways to arrange that data in memory, and
-//! `bounds` how far a result may be from the reference's. `trial` runs one case in one layout.
-//! `audit` holds a launch from a real program to the same bounds, widened by `rounding` to its data.
+//! `bounds` how far a result may be from the reference's. `trial` runs a case in each layout,
+//! through `launch`. `audit` holds a launch from a real program to the same bounds, widened by
+//! `rounding` to its data.
 
 mod audit;
 mod bounds;
 mod case;
 mod cases;
 mod data;
+mod launch;
 mod layout;
 mod memory;
 mod report;

@@ -16,6 +16,7 @@ pub(crate) use steps::Steps;
 
 use crate::{
     Error, Fault, Result, Scalar,
+    backend::HostData,
     kernel::{Family, Geometry, Kernel, Launch, Operand},
 };
 
@@ -81,9 +82,7 @@ impl Input<'_> {
 
 /// `value` at each of `count` positions.
 pub(crate) fn tabulate(count: usize, value: impl FnMut(usize) -> Scalar) -> Result<Vec<Scalar>> {
-    let mut values = Vec::new();
-    let bytes = count.saturating_mul(size_of::<Scalar>());
-    values.try_reserve_exact(count).map_err(|_| Error::OutOfMemory { bytes })?;
+    let mut values = HostData::empty_vec(count)?;
     values.extend((0..count).map(value));
     Ok(values)
 }
