@@ -14,7 +14,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use fuel_examples::cli::{DeviceOption, exit_code, tell};
-use fuel_examples::model_files::{ModelFiles, read_json};
+use fuel_examples::model_files::ModelFiles;
 use fuel_examples::resnet::ResNet;
 use fuel_tensor::nn::ops::softmax_last_dim;
 use fuel_tensor::{DType, Module};
@@ -70,7 +70,7 @@ fn run(args: Args) -> Result<()> {
     let (picture, device) = (picture::read(&args.image)?, args.device.open()?);
     let load = || {
         let files = ModelFiles::open(&args.model)?;
-        let config: Config = read_json(&files.path("config.json")?)?;
+        let config: Config = files.config()?;
         let weights = files.weights(DType::F32, &device)?;
         anyhow::Ok((ResNet::load(&config.architecture, config.num_classes, weights)?, config))
     };
@@ -113,5 +113,5 @@ fn class_names(config: Config) -> Result<HashMap<usize, String>> {
         return Ok(names.into_iter().enumerate().collect());
     }
     ensure!(config.num_classes == IMAGENET_CLASSES, "config.json has no label_names");
-    Ok(read_json::<Named>(&ModelFiles::open(IMAGENET_NAMES_FROM)?.path("config.json")?)?.id2label)
+    Ok(ModelFiles::open(IMAGENET_NAMES_FROM)?.config::<Named>()?.id2label)
 }

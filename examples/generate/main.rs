@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use fuel_examples::cli::{DeviceOption, exit_code, tell};
 use fuel_examples::decoders;
-use fuel_examples::model_files::{ModelFiles, read_json};
+use fuel_examples::model_files::ModelFiles;
 use fuel_examples::sampler::Sampling;
 use fuel_examples::tokenizer;
 use fuel_tensor::{RandomStream, Tensor};
@@ -78,11 +78,7 @@ fn run(args: Args) -> Result<()> {
     let load = || {
         let files = ModelFiles::open(&args.model)?;
         let model = decoders::load(&files, &device)?;
-        anyhow::Ok((
-            model,
-            tokenizer::load(&files)?,
-            read_json::<Markers>(&files.path("config.json")?)?,
-        ))
+        anyhow::Ok((model, tokenizer::load(&files)?, files.config::<Markers>()?))
     };
     let (model, tokenizer, markers) =
         load().with_context(|| format!("cannot load the model {}", args.model))?;

@@ -69,6 +69,11 @@ impl ModelFiles {
         self.find(file)?.with_context(|| format!("{} has no {file}", self.name))
     }
 
+    /// What `config.json` says.
+    pub fn config<T: DeserializeOwned>(&self) -> Result<T> {
+        read_json(&self.path("config.json")?)
+    }
+
     /// The weights in `model.safetensors`, read as `dtype`.
     pub fn weights(&self, dtype: DType, device: &Device) -> Result<VarBuilder<'static>> {
         let path = self.path("model.safetensors")?;

@@ -9,7 +9,7 @@ use fuel_tensor::nn::{AttentionConfig, scaled_dot_product_attention};
 use fuel_tensor::{DType, Device, Tensor};
 use serde::Deserialize;
 
-use crate::model_files::{ModelFiles, read_json};
+use crate::model_files::ModelFiles;
 
 /// A model, without the state of any one text.
 pub trait Decoder: Send + Sync {
@@ -30,13 +30,11 @@ pub fn load(files: &ModelFiles, device: &Device) -> Result<Box<dyn Decoder>> {
     struct Architecture {
         model_type: String,
     }
-    let path = files.path("config.json")?;
+    let Architecture { model_type } = files.config()?;
     let weights = || files.weights(DType::F32, device);
-    let model: fuel_tensor::Result<Box<dyn Decoder>> = match &*read_json::<Architecture>(&path)?
-        .model_type
-    {
-        "gpt2" => gpt2::Gpt2::load(&read_json(&path)?, weights()?).map(|it| Box::new(it) as _),
-        "llama" => llama::Llama::load(&read_json(&path)?, weights()?).map(|it| Box::new(it) as _),
+    let model: fuel_tensor::Result<Box<dyn Decoder>> = match model_type.as_str() {
+        "gpt2" => gpt2::Gpt2::load(&files.config()?, weights()?).map(|it| Box::new(it) as _),
+        "llama" => llama::Llama::load(&files.config()?, weights()?).map(|it| Box::new(it) as _),
         other => bail!("its model_type is `{other}`, and only `gpt2` and `llama` are supported"),
     };
     model.context("cannot build the model from config.json and its weights")
