@@ -33,11 +33,14 @@ pub mod conformance {
     /// assert!(report.passed(), "{report}");
     /// ```
     pub fn run(device: &Device) -> Report {
-        fuel_core::conformance::run(device.as_dyn().as_ref())
+        run_where(device, |_| true)
     }
 
     /// [`run`], of only the checks that are `wanted`, which is asked of each in a fixed order.
     pub fn run_where(device: &Device, wanted: impl FnMut(&super::Kernel) -> bool) -> Report {
-        fuel_core::conformance::run_where(device.as_dyn().as_ref(), wanted)
+        let mut report = fuel_core::conformance::run_where(device.as_dyn().as_ref(), wanted);
+        // A custom backend does not know the location that its device was given.
+        report.device.location = device.location();
+        report
     }
 }

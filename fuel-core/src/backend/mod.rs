@@ -27,7 +27,7 @@ use crate::{
 /// [`synchronize`](Self::synchronize). To get back to the concrete type, use
 /// [`downcast_ref`](#method.downcast_ref).
 pub trait DynBackendDevice: Any + Send + Sync {
-    /// What the device is and what it can do. It is asked once.
+    /// What the device is and what it can do. A `Device` keeps the first answer.
     fn describe(&self) -> DeviceDescription;
 
     /// Memory for `count` elements of `dtype`, with any contents. Dropping it frees it.

@@ -1,6 +1,6 @@
 //! Runs a case on the backend in each of its layouts, and compares with the reference.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::LazyLock};
 
 use super::{
     Layout, Outcome,
@@ -185,9 +185,10 @@ fn copy_kernel(dtype: DType) -> Kernel {
 }
 
 fn expected(case: &Case, inputs: &[Array]) -> Result<Results> {
-    let oracle = ReferenceBackend::default();
+    // Each new one would use up a custom location.
+    static ORACLE: LazyLock<ReferenceBackend> = LazyLock::new(ReferenceBackend::default);
     let kernel = CompiledKernel::new(case.kernel.clone());
-    let inputs = place(&oracle, inputs, Layout::Contiguous, 0)?;
-    launch(&oracle, &kernel, case, &inputs, Layout::Contiguous, 0)
+    let inputs = place(&*ORACLE, inputs, Layout::Contiguous, 0)?;
+    launch(&*ORACLE, &kernel, case, &inputs, Layout::Contiguous, 0)
         .map_err(|error| error.context("the reference refuses this case, which is a bug in Fuel"))
 }

@@ -19,6 +19,7 @@ fn the_cpu_passes_and_declines_nothing_at_every_simd_level() {
     for level in SimdLevel::available() {
         let device = Device::custom(Arc::new(CpuBackend::with_simd(level).unwrap()));
         let report = conformance::run(&device);
+        assert_eq!(report.device.location, device.location());
         assert!(report.passed() && report.declined().count() == 0, "{report}");
     }
 }
