@@ -12,7 +12,7 @@ use std::{
     ops::Range,
     panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
     sync::{
-        Arc, LazyLock, Mutex, MutexGuard, PoisonError,
+        Arc, Mutex, MutexGuard, Once, OnceLock, PoisonError,
         atomic::{AtomicU64, AtomicUsize, Ordering::*},
     },
     time::{Duration, Instant},
@@ -111,19 +111,27 @@ impl Iterator for Tasks<'_> {
 /// Starts rayon's global pool with `count` threads, or its default number for 0. It gives false if
 /// the pool had been started already.
 pub fn start_threads(count: usize) -> Result<bool> {
-    match rayon::ThreadPoolBuilder::new().num_threads(count).build_global() {
+    let started = match rayon::ThreadPoolBuilder::new().num_threads(count).build_global() {
         Ok(()) => Ok(true),
         // Of rayon's errors, only a failure to spawn has a source.
         Err(error) if std::error::Error::source(&error).is_none() => Ok(false),
         Err(error) => Err(Error::wrap(error)),
-    }
+    };
+    HAS_POOL.get_or_init(|| started.is_ok());
+    started
 }
+
+/// rayon panics at each use of a global pool that it could not start, and tells only the first try.
+static HAS_POOL: OnceLock<bool> = OnceLock::new();
 
 /// How many threads a kernel can have.
 pub(super) fn available() -> usize {
-    // rayon panics at each use of a global pool that it could not start.
-    static HAS_POOL: LazyLock<bool> = LazyLock::new(|| start_threads(0).is_ok());
-    if rayon::current_thread_index().is_some() || *HAS_POOL {
+    static STARTED: Once = Once::new();
+    let has_pool = || {
+        STARTED.call_once(|| drop(start_threads(0)));
+        HAS_POOL.get() == Some(&true)
+    };
+    if rayon::current_thread_index().is_some() || has_pool() {
         rayon::current_num_threads()
     } else {
         1
