@@ -1,6 +1,6 @@
 //! How a product is cut into tiles, and the order of those.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use fuel_core::kernel::MatmulDims;
 
@@ -17,12 +17,17 @@ pub(super) const LEFT_ROWS: usize = 8 * STRIP;
 /// then taken in narrow blocks, each fetched while the one before is used.
 const FEW_ROWS: usize = 32 * STRIP;
 
+/// With this many rows, fetching a block takes about as long as using it. Prefetches are lost while
+/// strips stream from the second cache, so blocks fit the first: 25 GB/s a core, not 19, on a Zen 5.
+const SHALLOW_ROWS: RangeInclusive<usize> = STRIP + 1..=32;
+const SHALLOW_BYTES: usize = 32 << 10;
+
 #[derive(Clone, Copy)]
 pub(super) struct Blocking {
     dims: MatmulDims,
     pub rows: usize,
     pub columns: usize,
-    /// It depends on the product's sizes alone, as the order of summation does on it.
+    /// It depends on the product's operands alone, as the order of summation does on it.
     pub depth: usize,
     /// The tiles down one band. Each thread starts on a band of rows, which it is likely to have
     /// written itself.
@@ -42,10 +47,15 @@ impl Blocking {
         let MatmulDims { batch, m, n, k } = dims;
         let threads =
             if dims.count().saturating_mul(k) < 2 * GRAIN { 1 } else { threads::available() };
-        let depth = k.div_ceil(k.div_ceil(MAX_DEPTH));
+        let narrow = panel.max(32);
+        let most_depth = match batch == 1 && SHALLOW_ROWS.contains(&m) && !copies_left {
+            true => SHALLOW_BYTES / (narrow * size_of::<T>()),
+            false => MAX_DEPTH,
+        };
+        let depth = k.div_ceil(k.div_ceil(most_depth));
         let is_left_kept = !copies_left || (m <= LEFT_ROWS && k == depth);
         if m <= FEW_ROWS && is_left_kept && batch < 4 * threads {
-            let columns = panel.max(32);
+            let columns = narrow;
             // Threads share a block by its rows where a few whole ones would not go round evenly.
             let blocks = batch * n.div_ceil(columns);
             let is_even = blocks.is_multiple_of(threads) || blocks > 8 * threads;

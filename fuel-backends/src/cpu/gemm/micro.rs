@@ -1,9 +1,10 @@
 //! The micro-kernel: a few rows of the left matrix times one panel of the right, in registers.
 
+use bytemuck::Zeroable;
 use pulp::{Arch, Simd, WithSimd};
 
 use super::Number;
-use crate::cpu::lookahead::Lookahead;
+use crate::cpu::{block::LANES, halves::bf16_to_f32, lookahead::Lookahead};
 
 /// The rows in a strip. With four vectors across, 24 of 32 registers accumulate; with two, 12 of 16.
 pub(in crate::cpu) const STRIP: usize = 6;
@@ -48,7 +49,9 @@ pub(in crate::cpu) struct Strip<'a, T> {
 #[derive(Clone, Copy)]
 pub(super) struct Micro<'a, T> {
     pub left: &'a Strip<'a, T>,
-    pub right: *const T,
+    pub right: *const u8,
+    /// Whether `right` has `BF16`, which is then widened in registers, and not `T`.
+    pub is_bf16: bool,
     pub right_pitch: usize,
     pub panel_stride: usize,
     pub result: *mut T,
@@ -65,26 +68,31 @@ impl<T: Number> Micro<'_, T> {
     /// [`STRIP`] rows.
     #[inline]
     pub unsafe fn run(&self, arch: Arch, ahead: &mut Lookahead) {
-        arch.dispatch(Checked(self, ahead));
+        if const { T::WIDENS_BF16 } && self.is_bf16 {
+            return arch.dispatch(Checked::<T, true>(self, ahead));
+        }
+        arch.dispatch(Checked::<T, false>(self, ahead));
     }
 
     /// Multiplies by the first `VECTORS` vectors, and moves on to the next panel.
     #[inline(always)]
-    unsafe fn panel<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    unsafe fn panel<S: Simd, const BF16: bool, const ROWS: usize, const VECTORS: usize>(
         &mut self,
         simd: S,
         ahead: &mut Lookahead,
     ) {
         let mut totals = [[T::splat(simd, T::zeroed()); VECTORS]; ROWS];
         let Strip { starts, runs, len, .. } = *self.left;
+        let size = if BF16 { size_of::<u16>() } else { size_of::<T>() };
+        let row_bytes = self.right_pitch.wrapping_mul(size);
         // SAFETY: all offsets are within the sizes that the caller of `run` vouches for.
         unsafe {
             for &[mut at, first_row] in runs {
-                let mut right = self.right.add(first_row.wrapping_mul(self.right_pitch));
+                let mut right = self.right.add(first_row.wrapping_mul(row_bytes));
                 macro_rules! steps {
                     ($count:expr) => {
                         for _ in 0..$count {
-                            let columns = right.cast::<[T::Vector<S>; VECTORS]>().read_unaligned();
+                            let columns = read_row::<T, S, BF16, VECTORS>(right);
                             for row in 0..ROWS {
                                 let factor = T::splat(simd, *starts[row].add(at));
                                 for vector in 0..VECTORS {
@@ -96,8 +104,7 @@ impl<T: Number> Micro<'_, T> {
                                     );
                                 }
                             }
-                            (at, right) =
-                                (at.wrapping_add(1), right.wrapping_add(self.right_pitch));
+                            (at, right) = (at.wrapping_add(1), right.wrapping_add(row_bytes));
                         }
                     };
                 }
@@ -120,32 +127,55 @@ impl<T: Number> Micro<'_, T> {
                 }
             }
         }
-        self.right = self.right.wrapping_add(self.panel_stride);
+        self.right = self.right.wrapping_add(self.panel_stride.wrapping_mul(size));
         self.result = self.result.cast::<T::Vector<S>>().wrapping_add(VECTORS).cast();
         self.vectors = self.vectors.wrapping_sub(VECTORS);
     }
 
     #[inline(always)]
-    unsafe fn panels<S: Simd, const ROWS: usize>(mut self, simd: S, ahead: &mut Lookahead) {
+    unsafe fn panels<S: Simd, const BF16: bool, const ROWS: usize>(
+        mut self,
+        simd: S,
+        ahead: &mut Lookahead,
+    ) {
         loop {
             // SAFETY: passed on from the caller.
             unsafe {
                 match self.vectors.min(S::REGISTER_COUNT / 8) {
                     0 => return,
-                    1 => self.panel::<S, ROWS, 1>(simd, ahead),
-                    2 => self.panel::<S, ROWS, 2>(simd, ahead),
-                    3 => self.panel::<S, ROWS, 3>(simd, ahead),
-                    _ => self.panel::<S, ROWS, 4>(simd, ahead),
+                    1 => self.panel::<S, BF16, ROWS, 1>(simd, ahead),
+                    2 => self.panel::<S, BF16, ROWS, 2>(simd, ahead),
+                    3 => self.panel::<S, BF16, ROWS, 3>(simd, ahead),
+                    _ => self.panel::<S, BF16, ROWS, 4>(simd, ahead),
                 }
             }
         }
     }
 }
 
-/// Made only by [`Micro::run`], whose caller vouches for it.
-struct Checked<'a, T>(&'a Micro<'a, T>, &'a mut Lookahead);
+#[inline(always)]
+unsafe fn read_row<T: Number, S: Simd, const BF16: bool, const VECTORS: usize>(
+    row: *const u8,
+) -> [T::Vector<S>; VECTORS] {
+    // SAFETY: the caller vouches for as many elements as the vectors have.
+    unsafe {
+        if !BF16 {
+            return row.cast::<[T::Vector<S>; VECTORS]>().read_unaligned();
+        }
+        let mut vectors = [T::Vector::<S>::zeroed(); VECTORS];
+        for (index, vector) in vectors.iter_mut().enumerate() {
+            let (mut bits, lanes) = ([0u16; LANES], T::lanes::<S>());
+            bits.as_mut_ptr().copy_from_nonoverlapping(row.cast::<u16>().add(index * lanes), lanes);
+            *vector = std::mem::transmute_copy(&bits.map(bf16_to_f32));
+        }
+        vectors
+    }
+}
 
-impl<T: Number> WithSimd for Checked<'_, T> {
+/// Made only by [`Micro::run`], whose caller vouches for it.
+struct Checked<'a, T, const BF16: bool>(&'a Micro<'a, T>, &'a mut Lookahead);
+
+impl<T: Number, const BF16: bool> WithSimd for Checked<'_, T, BF16> {
     type Output = ();
 
     #[inline(always)]
@@ -154,12 +184,12 @@ impl<T: Number> WithSimd for Checked<'_, T> {
         // SAFETY: see the type's comment.
         unsafe {
             match micro.left.rows {
-                6 => micro.panels::<S, 6>(simd, ahead),
-                5 => micro.panels::<S, 5>(simd, ahead),
-                4 => micro.panels::<S, 4>(simd, ahead),
-                3 => micro.panels::<S, 3>(simd, ahead),
-                2 => micro.panels::<S, 2>(simd, ahead),
-                _ => micro.panels::<S, 1>(simd, ahead),
+                6 => micro.panels::<S, BF16, 6>(simd, ahead),
+                5 => micro.panels::<S, BF16, 5>(simd, ahead),
+                4 => micro.panels::<S, BF16, 4>(simd, ahead),
+                3 => micro.panels::<S, BF16, 3>(simd, ahead),
+                2 => micro.panels::<S, BF16, 2>(simd, ahead),
+                _ => micro.panels::<S, BF16, 1>(simd, ahead),
             }
         }
     }

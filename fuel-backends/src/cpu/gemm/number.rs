@@ -12,6 +12,9 @@ use crate::cpu::math;
 pub(in crate::cpu) trait Number: Pod + Send + Sync {
     type Vector<S: Simd>: Pod;
 
+    /// Whether it is the compute type of `BF16`.
+    const WIDENS_BF16: bool = false;
+
     fn splat<S: Simd>(simd: S, value: Self) -> Self::Vector<S>;
     fn add_vectors<S: Simd>(simd: S, a: Self::Vector<S>, b: Self::Vector<S>) -> Self::Vector<S>;
     fn mul_add<S: Simd>(
@@ -72,6 +75,8 @@ macro_rules! float {
 
         impl Number for $type {
             type Vector<S: Simd> = S::$vector;
+
+            const WIDENS_BF16: bool = size_of::<Self>() == size_of::<f32>();
 
             #[inline(always)]
             fn splat<S: Simd>(simd: S, value: Self) -> S::$vector {

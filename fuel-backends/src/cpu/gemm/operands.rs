@@ -168,7 +168,7 @@ impl Matrix {
                 self.from(0, column).widen_to(arch, room.add(panel * depth * pitch), pitch, shape)
             };
         }
-        Panels { start: room, pitch, panel_stride: depth * pitch, columns, widths }
+        Panels { start: room, pitch, panel_stride: depth * pitch, columns, widths, is_bf16: false }
     }
 }
 
@@ -194,6 +194,8 @@ pub(in crate::cpu) struct Panels<T> {
     pub panel_stride: usize,
     pub columns: usize,
     pub widths: Widths,
+    /// Whether the elements are `BF16` and not `T`.
+    pub is_bf16: bool,
 }
 
 impl<T: Number> Panels<T> {
@@ -242,7 +244,8 @@ impl<T: Number> Panels<T> {
         debug_assert!(left.rows <= STRIP);
         let micro = Micro {
             left,
-            right: self.start,
+            right: self.start.cast(),
+            is_bf16: self.is_bf16,
             right_pitch: self.pitch,
             panel_stride: self.panel_stride,
             result: result.start,
@@ -254,8 +257,9 @@ impl<T: Number> Panels<T> {
         unsafe { micro.run(arch, ahead) };
     }
 
-    /// The panels from row `row` on.
+    /// The panels, of `T`, from row `row` on.
     pub fn from(self, row: usize) -> Self {
+        debug_assert!(!self.is_bf16);
         Self { start: self.start.wrapping_add(row * self.pitch), ..self }
     }
 }

@@ -5,7 +5,7 @@ use std::{ops::Range, sync::Arc};
 use fuel_core::{DType, Result, View, kernel::MatmulDims};
 use pulp::Arch;
 
-use super::{Matrices, Matrix, Number, Panels, Widths};
+use super::{Matrices, Matrix, Number, Panels, STRIP, Widths};
 use crate::cpu::{
     Context,
     buffer::{PackForm, PackKey},
@@ -73,7 +73,12 @@ pub(super) struct StoredPack {
     widths: Widths,
     pitch: usize,
     depth: usize,
+    /// Whether the micro-kernel reads `BF16` as it is. For many rows it is widened once instead.
+    stays_bf16: bool,
 }
+
+/// The most rows for which widening in each strip beats a pass of its own.
+const MAX_ROWS_ON_BF16: usize = 4 * STRIP;
 
 impl StoredPack {
     /// The pack of the launch's input 1, if that is used repeatedly. It must be one matrix, which
@@ -81,7 +86,7 @@ impl StoredPack {
     pub fn of<T: Number>(
         context: &Context,
         dtype: DType,
-        MatmulDims { n, k, .. }: MatmulDims,
+        MatmulDims { batch, m, n, k }: MatmulDims,
         with_matrix: impl FnOnce(&mut dyn FnMut(&Matrices) -> Result<()>) -> Result<()>,
     ) -> Option<Self> {
         let (source, widths) = (&context.sources[1], Widths::of::<T>(context.arch));
@@ -113,7 +118,8 @@ impl StoredPack {
         };
         let block =
             source.buffer.packed(key, bytes, |block| with_matrix(&mut |it| pack(block, it)))?;
-        Some(Self { block, dtype, widths, pitch, depth: k })
+        let stays_bf16 = dtype == DType::BF16 && batch * m <= MAX_ROWS_ON_BF16;
+        Some(Self { block, dtype, widths, pitch, depth: k, stays_bf16 })
     }
 
     fn from(&self, row: usize, column: usize) -> Matrix {
@@ -143,8 +149,9 @@ impl<T: Number> RightSide<T> for StoredPack {
             panel_stride: self.depth * pitch,
             columns: columns.len(),
             widths,
+            is_bf16: self.stays_bf16,
         };
-        if !self.dtype.is_half() {
+        if self.stays_bf16 || !self.dtype.is_half() {
             return stored;
         }
         let panel_stride = depth.len() * pitch;

@@ -162,6 +162,6 @@ impl<T: Float> Filters<T> {
             [(group * panels + panel) * panel_len..]
             .as_ptr();
         let columns = width.min(sizes.filters - panel * width);
-        Panels { start, pitch, panel_stride: 0, columns, widths: self.widths }
+        Panels { start, pitch, panel_stride: 0, columns, widths: self.widths, is_bf16: false }
     }
 }
