@@ -89,7 +89,7 @@ impl Array {
 
     /// Whether it is used where it lies, in stretches that the processor will see as streams.
     pub fn has_long_runs(&self) -> bool {
-        self.last.1 <= 1 && (self.view.rank() <= 1 || self.last.0 >= 256) && !self.dtype.is_half()
+        self.last.1 <= 1 && (self.view.rank() <= 1 || self.last.0 >= 256)
     }
 
     /// The address of `position`, and its coordinates on the last two axes.

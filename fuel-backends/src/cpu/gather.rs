@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use fuel_core::{DType, Fault, Result, View, WithDType, with_element_type};
+use smallvec::SmallVec;
 
 use super::{
     Context,
@@ -15,7 +16,7 @@ use super::{
     threads,
 };
 
-const BLOCK: usize = 1024;
+const BLOCK: usize = 2048;
 
 pub(super) fn run(code: &Code, context: &Context, axis: usize) -> Result<()> {
     let (count, source) = (context.count, &context.sources[0]);
@@ -27,7 +28,11 @@ pub(super) fn run(code: &Code, context: &Context, axis: usize) -> Result<()> {
         let (gathered, widened) = scratch.slice::<u8>().split_at_mut(BLOCK * size_of::<u64>());
         for block in blocks {
             let region = Region::run(block * BLOCK, BLOCK.min(count - block * BLOCK));
-            let mut head = &mut gathered[..region.len() * size];
+            let mut head = match machine.head_output(region).filter(|_| !source.dtype.is_half()) {
+                // SAFETY: the output has the region, which is this thread's, in the source's type.
+                Some(to) => unsafe { std::slice::from_raw_parts_mut(to, region.len() * size) },
+                None => &mut gathered[..region.len() * size],
+            };
             match size {
                 1 => fill::<u8>(&runs, region.start, head),
                 2 => fill::<u16>(&runs, region.start, head),
@@ -101,12 +106,14 @@ impl<'a> Runs<'a> {
         let indices = &context.sources[1].view;
         let stride = |at: usize| if at == axis { 0 } else { array.strides()[at] };
         let axes = indices.axes().enumerate().filter(|(_, (size, _))| *size != 1);
-        let mut axes: Vec<_> = axes.map(|(at, (size, own))| (size, [stride(at), own])).collect();
+        let mut axes: SmallVec<[_; 4]> =
+            axes.map(|(at, (size, own))| (size, [stride(at), own])).collect();
         let (mut len, strides) = axes.pop().unwrap_or((1, [0, 0]));
-        while let Some((size, _)) =
-            axes.pop_if(|(_, outer)| *outer == strides.map(|step| step * len))
+        while let Some(&(size, outer)) = axes.last()
+            && outer == strides.map(|step| step * len)
         {
             len *= size;
+            axes.pop();
         }
         let starts = |side: usize, offset| {
             View::new(axes.iter().map(|(size, strides)| (*size, strides[side])), offset)

@@ -10,7 +10,8 @@ use fuel_core::{Result, kernel::Axis};
 use super::{
     Context,
     array::{Array, Region},
-    block::{Code, Lanes, Machine, Pass, Tile},
+    block::{Code, LANES, Lanes, MIN_LINE, Machine, Pass, Tile},
+    gemm::part_size,
     lookahead::Lookahead,
     map::GRAIN,
     memory::Scratch,
@@ -18,7 +19,7 @@ use super::{
 };
 
 /// Short rows are taken together until they have this many elements.
-const TILE: usize = 2048;
+const TILE: usize = 4096;
 /// The most elements that are held in registers at once.
 const MAX_TILE: usize = 8192;
 /// The elements in a piece of long rows.
@@ -45,8 +46,8 @@ impl Cut {
         } else if len <= MAX_TILE / SIDE_BY_SIDE[0] {
             [1, len, (TILE / len).next_multiple_of(SIDE_BY_SIDE[0]).min(inner)]
         } else {
-            let columns = inner.min(SIDE_BY_SIDE[1]);
-            [1, PIECE / columns, columns]
+            let columns = part_size(inner, SIDE_BY_SIDE[1], LANES).min(inner);
+            [1, if columns < MIN_LINE { PIECE } else { MAX_TILE } / columns, columns]
         };
         Self { outer, axis, piece }
     }
@@ -212,7 +213,7 @@ impl Partials {
         lines: usize,
         results: *mut u8,
     ) {
-        let values = self.line(reduction, 0, reducer.size);
+        let values = Lanes::packed(self.line(reduction, 0, reducer.size));
         // SAFETY: the caller vouches for `results` and for the lines; the first table is spare.
         unsafe { reducer.apply(context.arch, results, values, self.memory, [1, lines, self.rows]) };
     }

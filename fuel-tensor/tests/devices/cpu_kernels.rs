@@ -8,6 +8,7 @@ use fuel_tensor::{
     DType, Device, Result, Tensor, Var,
     backend::{CpuBackend, SimdLevel, reference::ReferenceBackend},
     nn::{AttentionConfig, scaled_dot_product_attention},
+    op::CmpOp,
 };
 
 /// A seeded source of sizes.
@@ -248,5 +249,45 @@ fn gathers_scatters_and_sorts_of_long_rows() {
                 it[0].arg_sort(0, true)?,
             ])
         });
+    }
+}
+
+#[test]
+fn sums_down_and_across_narrowed_matrices() {
+    for shape in [[7, 50], [130, 49], [300, 1100], [5000, 64], [9, 9000]] {
+        check(&format!("sums of {shape:?}"), &[&shape], DType::F32, 0., |inputs| {
+            let x = inputs[0].narrow(1, 1, shape[1] - 1)?;
+            Ok(vec![x.sum(0)?, x.sum(1)?, x.max(0)?, x.argmin(0)?, inputs[0].sqr()?.sum(0)?])
+        });
+    }
+}
+
+#[test]
+fn selects_by_each_comparison_in_chains() {
+    for dtype in [DType::F32, DType::BF16] {
+        check("selects", &[&[37, 150], &[150], &[37, 1]], dtype, 0., |inputs| {
+            // Zero over zero gives NaNs to compare.
+            let (x, row, column) = ((&inputs[0] / inputs[1].sign()?)?, &inputs[1], &inputs[2]);
+            let mut results = Vec::new();
+            for op in [CmpOp::Eq, CmpOp::Ne, CmpOp::Lt, CmpOp::Le, CmpOp::Gt, CmpOp::Ge] {
+                let (first, second) = (x.cmp(column, op)?, row.cmp(&x, op)?);
+                results.push((first.where_cond(&(&x + row)?.abs()?, column)? * 2.)?);
+                results.push(second.where_cond(row, &(&x - 1.)?)?.neg()?);
+                results.extend([x.masked_fill(&first, 7)?, first]);
+            }
+            Ok(results)
+        });
+    }
+}
+
+#[test]
+fn few_rows_times_weights_of_each_width() {
+    for rows in [2, 7, 16, 24, 25, 33] {
+        for stored in [DType::F32, DType::F16, DType::BF16] {
+            check(&format!("{rows} rows"), &[&[rows, 300], &[83, 300]], stored, 0., |inputs| {
+                let [x, weight] = [0, 1].map(|at| inputs[at].to_dtype(DType::F32));
+                Ok(vec![x?.copy()?.matmul(&weight?.t()?)?])
+            });
+        }
     }
 }

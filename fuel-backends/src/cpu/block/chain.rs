@@ -4,7 +4,7 @@
 
 use fuel_core::{
     DType,
-    kernel::{BinaryOp, Expr, UnaryOp},
+    kernel::{BinaryOp, CompareOp, Expr, UnaryOp},
 };
 use pulp::{Arch, Scalar, Simd, WithSimd};
 
@@ -27,6 +27,19 @@ pub(super) enum Link {
     Square,
     Relu,
     Neg,
+    Abs,
+    /// `x` where the comparison of two more operands comes out as `keeps_if`, and else `y`.
+    Choose {
+        test: Test,
+        keeps_if: bool,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Test {
+    Equal,
+    Less,
+    AtMost,
 }
 
 impl Link {
@@ -42,8 +55,21 @@ impl Link {
             Expr::Binary(BinaryOp::Max, ..) => Self::Max,
             Expr::Unary(UnaryOp::Relu, _) => Self::Relu,
             Expr::Unary(UnaryOp::Neg, _) => Self::Neg,
+            Expr::Unary(UnaryOp::Abs, _) => Self::Abs,
             _ => return None,
         })
+    }
+
+    /// The link that keeps `x` where `op` holds of `sides`, and the order in which it takes those.
+    pub fn choosing(op: CompareOp, [a, b]: [usize; 2]) -> (Self, [usize; 2]) {
+        let (test, sides) = match op {
+            CompareOp::Eq | CompareOp::Ne => (Test::Equal, [a, b]),
+            CompareOp::Lt => (Test::Less, [a, b]),
+            CompareOp::Gt => (Test::Less, [b, a]),
+            CompareOp::Le => (Test::AtMost, [a, b]),
+            CompareOp::Ge => (Test::AtMost, [b, a]),
+        };
+        (Self::Choose { test, keeps_if: op != CompareOp::Ne }, sides)
     }
 
     /// The link that does the same with `x` and `y` swapped.
@@ -51,19 +77,20 @@ impl Link {
         match self {
             Self::Add | Self::Mul => Some(self),
             Self::Sub => Some(Self::SubFrom),
+            Self::Choose { test, keeps_if } => Some(Self::Choose { test, keeps_if: !keeps_if }),
             _ => None,
         }
     }
 
     pub fn has_operand(self) -> bool {
-        !matches!(self, Self::Square | Self::Relu | Self::Neg)
+        !matches!(self, Self::Square | Self::Relu | Self::Neg | Self::Abs)
     }
 }
 
 /// Runs `links` from `operands[0]` over `[lines, len]` values.
 ///
 /// # Safety
-/// There must be an operand for each link that has one, and they and `result` must be that large.
+/// Each link must have its operands, and they and `result` must be that large.
 pub(super) unsafe fn run(
     arch: Arch,
     links: &[Link],
@@ -120,36 +147,29 @@ impl Chain<'_> {
             lanes.address.wrapping_add(line.wrapping_mul(lanes.pitch(line_bytes))).cast::<f32>()
         };
         let mut operands = self.operands.iter();
-        let mut values = [simd.splat_f32s(0.); N];
-        macro_rules! with_operand {
-            (|$x:pat_param, $y:ident| $body:expr) => {{
+        macro_rules! operand {
+            () => {{
                 let Some(operand) = operands.next() else { return };
-                let start = start(operand);
-                if operand.uniform {
-                    // SAFETY: the caller vouches for the operand.
-                    let $y = simd.splat_f32s(unsafe { *start });
-                    for value in &mut values {
-                        let $x = *value;
-                        *value = $body;
-                    }
-                } else {
-                    for (index, value) in values.iter_mut().enumerate() {
-                        let vector = start.wrapping_add(at).cast::<S::f32s>().wrapping_add(index);
-                        // SAFETY: the caller vouches for the operand.
-                        let $y = unsafe { vector.read_unaligned() };
-                        let $x = *value;
-                        *value = $body;
+                // SAFETY: the caller vouches for the operand.
+                unsafe {
+                    match operand.is_uniform() {
+                        true => [simd.splat_f32s(*start(operand)); N],
+                        false => start(operand).add(at).cast::<[S::f32s; N]>().read_unaligned(),
                     }
                 }
             }};
         }
-        macro_rules! alone {
-            (|$x:ident| $body:expr) => {
-                for value in &mut values {
-                    let $x = *value;
-                    *value = $body;
+        let mut values = operand!();
+        // Each name after the first takes the next operand.
+        macro_rules! each {
+            (|$x:ident $(, $name:ident)*| $body:expr) => {{
+                $(let $name = operand!();)*
+                for index in 0..N {
+                    let $x = values[index];
+                    $(let $name = $name[index];)*
+                    values[index] = $body;
                 }
-            };
+            }};
         }
         // `x` if it is NaN or `wins`.
         macro_rules! extreme {
@@ -161,20 +181,33 @@ impl Chain<'_> {
                 )
             };
         }
-        with_operand!(|_, y| y);
+        macro_rules! choose {
+            ($holds:ident, $keeps_if:expr) => {
+                match $keeps_if {
+                    true => each!(|x, y, a, b| simd.select_f32s(simd.$holds(a, b), x, y)),
+                    false => each!(|x, y, a, b| simd.select_f32s(simd.$holds(a, b), y, x)),
+                }
+            };
+        }
         let zero = simd.splat_f32s(0.);
         for link in self.links {
-            match link {
-                Link::Add => with_operand!(|x, y| simd.add_f32s(x, y)),
-                Link::Sub => with_operand!(|x, y| simd.sub_f32s(x, y)),
-                Link::SubFrom => with_operand!(|x, y| simd.sub_f32s(y, x)),
-                Link::Mul => with_operand!(|x, y| simd.mul_f32s(x, y)),
-                Link::Div => with_operand!(|x, y| simd.div_f32s(x, y)),
-                Link::Min => with_operand!(|x, y| extreme!(x, y, less_than_f32s)),
-                Link::Max => with_operand!(|x, y| extreme!(x, y, greater_than_f32s)),
-                Link::Square => alone!(|x| simd.mul_f32s(x, x)),
-                Link::Relu => alone!(|x| simd.select_f32s(simd.less_than_f32s(x, zero), zero, x)),
-                Link::Neg => alone!(|x| simd.xor_f32s(x, simd.splat_f32s(-0.))),
+            match *link {
+                Link::Add => each!(|x, y| simd.add_f32s(x, y)),
+                Link::Sub => each!(|x, y| simd.sub_f32s(x, y)),
+                Link::SubFrom => each!(|x, y| simd.sub_f32s(y, x)),
+                Link::Mul => each!(|x, y| simd.mul_f32s(x, y)),
+                Link::Div => each!(|x, y| simd.div_f32s(x, y)),
+                Link::Min => each!(|x, y| extreme!(x, y, less_than_f32s)),
+                Link::Max => each!(|x, y| extreme!(x, y, greater_than_f32s)),
+                Link::Square => each!(|x| simd.mul_f32s(x, x)),
+                Link::Relu => each!(|x| simd.select_f32s(simd.less_than_f32s(x, zero), zero, x)),
+                Link::Neg => each!(|x| simd.xor_f32s(x, simd.splat_f32s(-0.))),
+                Link::Abs => each!(|x| simd.abs_f32s(x)),
+                Link::Choose { test: Test::Equal, keeps_if } => choose!(equal_f32s, keeps_if),
+                Link::Choose { test: Test::Less, keeps_if } => choose!(less_than_f32s, keeps_if),
+                Link::Choose { test: Test::AtMost, keeps_if } => {
+                    choose!(less_than_or_equal_f32s, keeps_if)
+                }
             }
         }
         // SAFETY: the caller vouches for the result.

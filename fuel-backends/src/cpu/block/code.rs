@@ -52,7 +52,7 @@ pub(super) enum Action {
     Random(Distribution, DType, usize),
     Apply(Operation),
     Chain,
-    /// It has become part of a later chain.
+    /// It has become part of a later chain, or nothing reads it.
     Absorbed,
     /// Raises the fault if the argument has a zero.
     CheckDivisor,
@@ -149,7 +149,18 @@ impl Code {
             {
                 return self.push(Action::Apply(ops::select(dtype)), &args, dtype, per_row);
             }
-            Expr::Select(..) => Action::Apply(ops::select(dtype)),
+            Expr::Select(condition, ..) => match steps[condition].expr {
+                Expr::Compare(op, a, b)
+                    if [a, index].map(|it| steps[it].dtype.compute_type()) == [DType::F32; 2] =>
+                {
+                    let (link, [a, b]) = Link::choosing(op, [holders[a], holders[b]]);
+                    let chosen =
+                        self.push(Action::Chain, &[args[1], args[2], a, b], dtype, per_row);
+                    self.instrs[chosen].links.push(link);
+                    return self.round(chosen, dtype);
+                }
+                _ => Action::Apply(ops::select(dtype)),
+            },
             Expr::Reduce(op, of) => {
                 let reduced = self.add_reduction(op, args[0], steps[of].dtype);
                 return self.round(reduced, dtype);
@@ -224,12 +235,22 @@ impl Code {
             }
             instr.args.iter().for_each(|&arg| readers[arg] += 1);
         }
+        // A comparison may have had no readers but the choices that now make it themselves.
+        for index in 0..self.instrs.len() {
+            let instr = &mut self.instrs[index];
+            if readers[index] == 0 && matches!(instr.action, Action::Apply(_)) {
+                instr.args.drain(..).for_each(|arg| readers[arg] -= 1);
+                instr.action = Action::Absorbed;
+                instr.links.clear();
+            }
+        }
         for index in 0..self.instrs.len() {
             let (earlier, [instr, ..]) = self.instrs.split_at_mut(index) else { break };
             let Some(&link) = instr.links.first() else { continue };
             let joining = |(at, link): (usize, Option<Link>)| {
                 let arg = *instr.args.get(at)?;
-                let fits = !earlier[arg].links.is_empty() && earlier[arg].args.len() < MAX_OPERANDS;
+                let fits = !earlier[arg].links.is_empty()
+                    && earlier[arg].args.len() + instr.args.len() - 1 <= MAX_OPERANDS;
                 (fits && readers[arg] == 1).then_some((at, link?))
             };
             let Some((at, link)) =

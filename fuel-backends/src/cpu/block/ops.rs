@@ -23,12 +23,35 @@ use crate::cpu::{
 #[derive(Clone, Copy)]
 pub(super) struct Operation {
     pub run: Loop,
-    /// The loops for when its first or its second argument is uniform. Without them, a uniform
-    /// argument is filled out.
-    pub with_uniform: Option<[Loop; 2]>,
+    with_uniform: WithUniform,
     pub cost: usize,
     /// Whether it rounds to a half type, and does nothing else.
     pub is_rounding: bool,
+}
+
+/// The loops in which some arguments are uniform. Without one, those are filled out.
+#[derive(Clone, Copy)]
+enum WithUniform {
+    None,
+    /// For the first of two, and for the second.
+    Either([Loop; 2]),
+    /// For the second of three, for the third, and for both.
+    Branches([Loop; 3]),
+}
+
+impl Operation {
+    /// The loop that takes these arguments as uniform.
+    #[inline(always)]
+    pub fn loop_for(&self, uniforms: [bool; 3]) -> Option<Loop> {
+        match (uniforms, &self.with_uniform) {
+            ([false, false, false], _) => Some(self.run),
+            ([a, b, _], WithUniform::Either(loops)) if a != b => Some(loops[usize::from(b)]),
+            ([false, b, c], WithUniform::Branches(loops)) => {
+                Some(loops[usize::from(c) + usize::from(b & c)])
+            }
+            _ => None,
+        }
+    }
 }
 
 /// Takes the room for `len` results, and up to three arguments of `len` elements (one if uniform).
@@ -66,6 +89,12 @@ impl<'a> Call<'a> {
     }
 
     #[inline(always)]
+    fn uniform<T>(&self, index: usize) -> T {
+        // SAFETY: see `Loop`.
+        unsafe { self.args[index].cast::<T>().read() }
+    }
+
+    #[inline(always)]
     fn result<T>(self) -> &'a mut [T] {
         // SAFETY: see `Loop`; and `self` is used up.
         unsafe { slice::from_raw_parts_mut(self.result.cast(), self.len) }
@@ -79,15 +108,19 @@ impl<'a> Call<'a> {
 
     #[inline(always)]
     fn zip<A: Copy, R>(self, f: impl Fn(A, A) -> R + Copy) {
-        let (arch, a, b) = (self.arch, self.arg(0), self.arg(1));
+        self.zip_with(1, f);
+    }
+
+    /// Of the first argument and the `other`.
+    #[inline(always)]
+    fn zip_with<A: Copy, B: Copy, R>(self, other: usize, f: impl Fn(A, B) -> R + Copy) {
+        let (arch, a, b) = (self.arch, self.arg(0), self.arg(other));
         vectorized!(arch, each_pair(self.result(), a, b, f));
     }
 
     #[inline(always)]
     fn zip_uniform<A: Copy, R>(self, uniform: usize, f: impl Fn(A, A) -> R + Copy) {
-        // SAFETY: see `Loop`.
-        let fixed = unsafe { self.args[uniform].cast::<A>().read() };
-        let (arch, varying) = (self.arch, self.arg(1 - uniform));
+        let (arch, fixed, varying) = (self.arch, self.uniform(uniform), self.arg(1 - uniform));
         vectorized!(
             arch,
             each(
@@ -118,7 +151,7 @@ fn each<A: Copy, R>(results: &mut [R], a: &[A], f: impl Fn(A) -> R) {
 }
 
 #[inline(always)]
-fn each_pair<A: Copy, R>(results: &mut [R], a: &[A], b: &[A], f: impl Fn(A, A) -> R) {
+fn each_pair<A: Copy, B: Copy, R>(results: &mut [R], a: &[A], b: &[B], f: impl Fn(A, B) -> R) {
     for ((result, &a), &b) in results.iter_mut().zip(a).zip(b) {
         *result = f(a, b);
     }
@@ -128,7 +161,7 @@ fn each_pair<A: Copy, R>(results: &mut [R], a: &[A], b: &[A], f: impl Fn(A, A) -
 macro_rules! operation {
     ($cost:expr, zip_uniform, |$a:ident: $type:ty, $b:ident| $body:expr) => {
         Operation {
-            with_uniform: Some([
+            with_uniform: WithUniform::Either([
                 vector_loop!(|call| call.zip_uniform(0, #[inline(always)] |$b, $a: $type| $body)),
                 vector_loop!(|call| call.zip_uniform(1, #[inline(always)] |$a: $type, $b| $body)),
             ]),
@@ -138,7 +171,7 @@ macro_rules! operation {
     ($cost:expr, $method:ident, $($closure:tt)+) => {
         Operation {
             run: vector_loop!(|call| call.$method(#[inline(always)] $($closure)+)),
-            with_uniform: None,
+            with_uniform: WithUniform::None,
             cost: $cost,
             is_rounding: false,
         }
@@ -194,7 +227,7 @@ fn transcendental_f32(op: UnaryOp) -> Operation {
                 let (arch, x) = (call.arch, call.arg(0));
                 vectorized!(arch, $function(call.result(), x));
             });
-            Operation { run, with_uniform: None, cost: 10, is_rounding: false }
+            Operation { run, with_uniform: WithUniform::None, cost: 10, is_rounding: false }
         }};
     }
     match op {
@@ -285,12 +318,42 @@ pub(super) fn compare(op: CompareOp, dtype: DType) -> Operation {
 pub(super) fn select(dtype: DType) -> Operation {
     // By masks: a plain `if` would choose between two addresses, and load one element at a time.
     macro_rules! of {
-        ($bits:ty) => {
-            operation!(2, zip3, |condition: u8, a: $bits, b: $bits| {
+        ($bits:ty) => {{
+            #[inline(always)]
+            fn pick(condition: u8, a: $bits, b: $bits) -> $bits {
                 let mask = <$bits>::from(condition != 0).wrapping_neg();
                 a & mask | b & !mask
-            })
-        };
+            }
+            let with_uniform = WithUniform::Branches([
+                vector_loop!(|call| {
+                    let a = call.uniform(1);
+                    call.zip_with(
+                        2,
+                        #[inline(always)]
+                        move |condition, b| pick(condition, a, b),
+                    )
+                }),
+                vector_loop!(|call| {
+                    let b = call.uniform(2);
+                    call.zip_with(
+                        1,
+                        #[inline(always)]
+                        move |condition, a| pick(condition, a, b),
+                    )
+                }),
+                vector_loop!(|call| {
+                    let (a, b) = (call.uniform(1), call.uniform(2));
+                    call.map(
+                        #[inline(always)]
+                        move |condition| pick(condition, a, b),
+                    )
+                }),
+            ]);
+            Operation {
+                with_uniform,
+                ..operation!(2, zip3, |condition, a, b| pick(condition, a, b))
+            }
+        }};
     }
     match dtype.compute_type().size_in_bytes() {
         1 => of!(u8),
@@ -360,7 +423,7 @@ pub(super) fn rounding(dtype: DType) -> Option<Operation> {
         }),
         DType::F16 => Some(Operation {
             run: vector_loop!(|call| through_f16(call)),
-            with_uniform: None,
+            with_uniform: WithUniform::None,
             cost: 4,
             is_rounding: true,
         }),

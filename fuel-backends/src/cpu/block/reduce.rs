@@ -8,6 +8,7 @@ use std::slice;
 use fuel_core::{DType, kernel::ReduceOp};
 use pulp::Arch;
 
+use super::{Lanes, MIN_LINE};
 use crate::cpu::simd::vectorized;
 
 /// The values that are worked on together: a whole number of vectors at every SIMD level.
@@ -16,6 +17,8 @@ pub(in crate::cpu) const LANES: usize = 16;
 const WIDE_LANES: usize = 4 * LANES;
 /// The longest contiguous row that is summed in lanes, not by halving.
 const MAX_LANED_ROW: usize = 8192;
+/// The most long lines that are summed four at a time, not by halving.
+const MAX_STACKED_LINES: usize = 256;
 
 /// A block seen as `[outer, len, inner]`.
 pub(in crate::cpu) type BlockShape = [usize; 3];
@@ -30,7 +33,7 @@ pub(in crate::cpu) struct Reducer {
 #[derive(Clone, Copy)]
 struct Memory {
     results: *mut u8,
-    values: *const u8,
+    values: Lanes,
     spare: *mut u8,
 }
 
@@ -92,12 +95,12 @@ impl Reducer {
     ///
     /// # Safety
     /// The three must be aligned, must not overlap, and must be that large; `spare` must have room
-    /// for `len / 2 * inner` values.
+    /// for `len / 2 * inner` values. `values` must not be uniform, and may be lined only as a tile is.
     pub unsafe fn apply(
         self,
         arch: Arch,
         results: *mut u8,
-        values: *const u8,
+        values: Lanes,
         spare: *mut u8,
         shape: BlockShape,
     ) {
@@ -114,28 +117,57 @@ unsafe fn reduce<T: Copy>(
     identity: T,
     combine: impl Fn(T, T) -> T + Copy,
 ) {
+    let width = if inner == 1 { len } else { inner };
+    let pitch = memory.values.pitch(width * size_of::<T>());
     // SAFETY: these are the sizes that `Reducer::apply` asks for.
-    let (results, values, spare) = unsafe {
+    let (results, lines, spare) = unsafe {
         (
             slice::from_raw_parts_mut(memory.results.cast::<T>(), outer * inner),
-            slice::from_raw_parts(memory.values.cast::<T>(), outer * len * inner),
+            |first: usize, count: usize| {
+                let start = memory.values.address.add(first * pitch);
+                slice::from_raw_parts(start.cast::<T>(), count * width)
+            },
             slice::from_raw_parts_mut(memory.spare.cast::<T>(), len / 2 * inner),
         )
     };
     vectorized!(arch, {
         if inner == 1 && len <= MAX_LANED_ROW {
-            for (result, row) in results.iter_mut().zip(values.chunks_exact(len)) {
-                *result = fold_in_lanes(row, identity, combine);
+            for (row, result) in results.iter_mut().enumerate() {
+                *result = fold_in_lanes(lines(row, 1), identity, combine);
             }
-        } else {
-            for (results, values) in
-                results.chunks_exact_mut(inner).zip(values.chunks_exact(len * inner))
-            {
-                results.fill(identity);
-                fold_by_halves(results, values, spare, combine);
+            return;
+        }
+        results.fill(identity);
+        for (slab, results) in results.chunks_exact_mut(inner).enumerate() {
+            if inner >= MIN_LINE && len <= MAX_STACKED_LINES {
+                fold_by_fours(results, len, |line| lines(slab * len + line, 1), combine);
+            } else {
+                let count = len * inner / width;
+                fold_by_halves(results, lines(slab * count, count), spare, combine);
             }
         }
     });
+}
+
+/// Folds `count` lines, each as long as `results`, into `results`.
+#[inline(always)]
+fn fold_by_fours<'a, T: Copy + 'a>(
+    results: &mut [T],
+    count: usize,
+    line: impl Fn(usize) -> &'a [T],
+    combine: impl Fn(T, T) -> T + Copy,
+) {
+    for first in (0..count / 4).map(|group| 4 * group) {
+        let pairs = |first: usize| line(first).iter().zip(line(first + 1));
+        for ((result, (&a, &b)), (&c, &d)) in
+            results.iter_mut().zip(pairs(first)).zip(pairs(first + 2))
+        {
+            *result = combine(*result, combine(combine(a, b), combine(c, d)));
+        }
+    }
+    for rest in count / 4 * 4..count {
+        fold_into(results, line(rest), combine);
+    }
 }
 
 #[inline(always)]

@@ -38,16 +38,24 @@ impl Tile {
     pub fn run(start: usize, len: usize) -> Self {
         Self::new(start, [1, len], len)
     }
+
+    #[inline(always)]
+    pub(super) fn place(&self, per_row: bool) -> Place<'_> {
+        match per_row {
+            true => Place { region: &self.rows, lines: &self.rows },
+            false => Place { region: &self.elements, lines: &self.lines },
+        }
+    }
 }
 
 /// The positions of one instruction: a tile's elements, or its rows.
 #[derive(Clone, Copy)]
-pub(super) struct Place {
-    pub region: Region,
-    pub lines: Region,
+pub(super) struct Place<'a> {
+    pub region: &'a Region,
+    pub lines: &'a Region,
 }
 
-impl Place {
+impl Place<'_> {
     #[inline(always)]
     pub fn shape(self) -> [usize; 2] {
         [self.lines.rows, self.lines.columns]
@@ -56,32 +64,34 @@ impl Place {
     /// Where `array` has these positions, if they can be used there.
     #[inline(always)]
     pub fn find(self, array: &Array) -> Option<Lanes> {
-        if let Some((address, stride)) = array.run(self.region) {
+        if let Some((address, stride)) = array.run(*self.region) {
             return Some(Lanes::flat(address, stride == 0));
         }
-        let at = (self.lines.rows > 1).then(|| array.matrix(self.lines))??;
+        let at = (self.lines.rows > 1).then(|| array.matrix(*self.lines))??;
         let pitch = at.row_stride * array.dtype.size_in_bytes();
         (at.column_stride <= 1).then(|| Lanes::lined(at.start, at.column_stride == 0, pitch))
     }
 }
 
+/// Two words, so that it is passed in registers: a wide load of narrow stores would wait for every
+/// earlier store, some of which are on their way to memory.
 #[derive(Clone, Copy)]
 pub(in crate::cpu) struct Lanes {
     pub address: *const u8,
-    /// Whether one value stands for a whole line.
-    pub uniform: bool,
-    /// Whether the tile's lines are `pitch` bytes apart. If not, the tile is as one line.
-    pub is_lined: bool,
-    pitch: usize,
+    /// The pitch, above two flags.
+    layout: usize,
 }
 
 // SAFETY: it is only an address; the functions that go through it are unsafe.
 unsafe impl Sync for Lanes {}
 
 impl Lanes {
+    const UNIFORM: usize = 1;
+    const LINED: usize = 2;
+
     #[inline(always)]
     pub fn flat(address: *const u8, uniform: bool) -> Self {
-        Self { address, uniform, is_lined: false, pitch: 0 }
+        Self { address, layout: usize::from(uniform) * Self::UNIFORM }
     }
 
     #[inline(always)]
@@ -91,22 +101,31 @@ impl Lanes {
 
     #[inline(always)]
     pub fn lined(address: *const u8, uniform: bool, pitch: usize) -> Self {
-        Self { address, uniform, is_lined: true, pitch }
+        Self { address, layout: pitch << 2 | Self::LINED | Self::flat(address, uniform).layout }
+    }
+
+    /// Whether one value stands for a whole line.
+    #[inline(always)]
+    pub fn is_uniform(self) -> bool {
+        self.layout & Self::UNIFORM != 0
+    }
+
+    /// Whether the tile's lines have a pitch of their own. If not, the tile is as one line.
+    #[inline(always)]
+    pub fn is_lined(self) -> bool {
+        self.layout & Self::LINED != 0
     }
 
     /// As lines of `len` elements of `size` bytes.
     #[inline(always)]
     pub fn matrix(self, size: usize, len: usize) -> Strided {
-        Strided::new(
-            self.address,
-            self.pitch(len * size) >> size.trailing_zeros(),
-            usize::from(!self.uniform),
-        )
+        let row_stride = self.pitch(len * size) >> size.trailing_zeros();
+        Strided::new(self.address, row_stride, usize::from(!self.is_uniform()))
     }
 
     /// The bytes from one line to the next, where a packed line has `line_bytes`.
     #[inline(always)]
     pub fn pitch(self, line_bytes: usize) -> usize {
-        if self.is_lined || self.uniform { self.pitch } else { line_bytes }
+        if self.layout == 0 { line_bytes } else { self.layout >> 2 }
     }
 }

@@ -10,7 +10,7 @@ use crate::cpu::block::random;
 impl Machine<'_> {
     pub(super) unsafe fn generate(&self, instr: &Instr, tile: &Tile, region: Region) -> Lanes {
         let (context, size) = (self.context, instr.dtype.size_in_bytes());
-        let flat = Place { region, lines: Region::run(region.start, region.len()) };
+        let flat = Place { region: &region, lines: &Region::run(region.start, region.len()) };
         let result = self.destination(instr, flat).address.cast_mut();
         // SAFETY: the destination has room for the region, and nothing else is using it.
         let bytes = unsafe { slice::from_raw_parts_mut(result, region.len() * size) };

@@ -1,17 +1,16 @@
 //! One thread's registers, and the execution of instructions on them.
 
+mod compute;
 mod generate;
 
 use std::slice;
 
-use arrayvec::ArrayVec;
-use fuel_core::{DType, Fault, Result, WithDType};
+use fuel_core::{Fault, Result, WithDType};
 use smallvec::{SmallVec, smallvec};
 
 use super::{
-    Code, Lanes, Tile, chain,
+    Code, Lanes, Tile,
     code::{Action, Instr},
-    ops::Operation,
     tile::Place,
     with_compute_type,
 };
@@ -162,6 +161,13 @@ impl<'a> Machine<'a> {
         }
     }
 
+    /// Where the head's values for `region` are to be stored as they are, if that is one stretch.
+    pub fn head_output(&self, region: Region) -> Option<*mut u8> {
+        let head = self.code.instrs.iter().find(|instr| matches!(instr.action, Action::Head))?;
+        let (address, stride) = self.context.outputs[head.output?].run(region)?;
+        (stride == 1).then_some(address)
+    }
+
     /// The register of instruction `index`, which from now on holds that instruction's values.
     pub fn claim(&mut self, index: usize) -> *mut u8 {
         let register = self.register(self.code.instrs[index].register);
@@ -184,22 +190,7 @@ impl<'a> Machine<'a> {
     #[inline(always)]
     pub unsafe fn execute(&mut self, index: usize, tile: &Tile, head: Lanes) {
         let (instr, context) = (&self.code.instrs[index], self.context);
-        // By fields: a wide load of the narrow stores that made the tile would wait for every
-        // earlier store, some of which are on their way to memory.
-        let of = |field: fn(&Region) -> usize| {
-            std::hint::select_unpredictable(instr.per_row, field(&tile.rows), field(&tile.elements))
-        };
-        let region = Region {
-            start: of(|it| it.start),
-            rows: of(|it| it.rows),
-            columns: of(|it| it.columns),
-            pitch: of(|it| it.pitch),
-        };
-        let lines = match instr.per_row || tile.lines.rows == 1 {
-            true => Region::run(region.start, region.len()),
-            false => tile.lines,
-        };
-        let (register, place) = (self.register(instr.register), Place { region, lines });
+        let (register, place) = (self.register(instr.register), tile.place(instr.per_row));
         // SAFETY: a register holds `region.len()` values of any type, and differs from those of the
         // instruction's arguments. The launch was checked to have each operand's positions.
         self.values[index] = unsafe {
@@ -218,13 +209,13 @@ impl<'a> Machine<'a> {
                 Action::CheckDivisor => {
                     let divisors = self.filled_out(instr.args[0], 0, place.shape());
                     if with_compute_type!(instr.dtype, T => {
-                        slice::from_raw_parts(divisors.cast::<T>(), region.len()).contains(&T::default())
+                        slice::from_raw_parts(divisors.cast::<T>(), place.region.len()).contains(&T::default())
                     }) {
                         context.raise(Fault::DivisionByZero);
                     }
                     return;
                 }
-                _ => self.generate(instr, tile, region),
+                _ => self.generate(instr, tile, *place.region),
             }
         };
     }
@@ -238,8 +229,7 @@ impl<'a> Machine<'a> {
         if let Action::Reduce(reducer) = instr.action {
             // SAFETY: the argument has the tile's elements, and a spare has room for as many.
             unsafe {
-                let values =
-                    self.filled_out(instr.args[0], 0, [tile.lines.rows, tile.lines.columns]);
+                let values = self.varying(instr.args[0], 0, tile.place(false).shape());
                 reducer.apply(self.context.arch, results, values, self.spare(1), tile.shape);
             }
         }
@@ -249,11 +239,11 @@ impl<'a> Machine<'a> {
     #[inline]
     unsafe fn filled_out(&self, index: usize, spare: usize, [lines, len]: [usize; 2]) -> *const u8 {
         let lanes = self.values[index];
-        if !(lanes.uniform || lanes.is_lined) || lines * len == 1 {
+        if !(lanes.is_uniform() || lanes.is_lined()) || lines * len == 1 {
             return lanes.address;
         }
         let (size, spare) = (self.code.instrs[index].dtype.size_in_bytes(), self.spare(spare));
-        let shape = if lanes.is_lined { [lines, len] } else { [1, lines * len] };
+        let shape = if lanes.is_lined() { [lines, len] } else { [1, lines * len] };
         // SAFETY: a spare has room for a tile.
         unsafe {
             copy_matrix(
@@ -267,6 +257,18 @@ impl<'a> Machine<'a> {
         spare
     }
 
+    /// Instruction `index`'s lines with a value for each position: in a spare if they lack that.
+    #[inline(always)]
+    unsafe fn varying(&self, index: usize, spare: usize, shape: [usize; 2]) -> Lanes {
+        match self.values[index] {
+            // SAFETY: passed on from the caller.
+            lanes if lanes.is_uniform() => {
+                Lanes::packed(unsafe { self.filled_out(index, spare, shape) })
+            }
+            lanes => lanes,
+        }
+    }
+
     /// Where `instr` should put its values: in its output if that has whole lines.
     #[inline(always)]
     fn destination(&self, instr: &Instr, place: Place) -> Lanes {
@@ -275,92 +277,23 @@ impl<'a> Machine<'a> {
     }
 
     #[inline(always)]
-    unsafe fn apply(&self, instr: &Instr, operation: &Operation, place: Place) -> Lanes {
-        let mut args = instr.operands.map(|operand| self.values[operand]);
-        let (arch, mut run, [lines, len]) = (self.context.arch, operation.run, place.shape());
-        let is_lined = |[a, b, c]: &[Lanes; 3]| a.is_lined | b.is_lined | c.is_lined;
-        // SAFETY: the operation was chosen for the arguments' types, and each has the tile's values.
-        unsafe {
-            match (args.map(|arg| arg.uniform), operation.with_uniform) {
-                ([false, false, false], _) => {}
-                ([true, true, true], _) if !is_lined(&args) => {
-                    let register = self.register(instr.register);
-                    run(arch, register, args[0].address, args[1].address, args[2].address, 1);
-                    return Lanes::flat(register, true);
-                }
-                ([first, second, _], Some(loops)) if first != second => {
-                    run = loops[usize::from(second)]
-                }
-                _ => {
-                    for (at, &arg) in instr.args.iter().enumerate() {
-                        if args[at].uniform {
-                            args[at] = Lanes::packed(self.filled_out(arg, at, [lines, len]));
-                        }
-                    }
-                    // A square has one argument, in both places.
-                    if instr.operands[1] == instr.operands[0] {
-                        args[1] = args[0];
-                    }
-                }
-            }
-            let result = self.destination(instr, place);
-            let [mut a, mut b, mut c] = args.map(|arg| arg.address);
-            let mut to = result.address.cast_mut();
-            if !(is_lined(&args) | result.is_lined) {
-                run(arch, to, a, b, c, lines * len);
-                return result;
-            }
-            let pitch = |lanes: Lanes, dtype: DType| lanes.pitch(len * dtype.size_in_bytes());
-            let pitches =
-                [0, 1, 2].map(|at| pitch(args[at], self.code.instrs[instr.operands[at]].dtype));
-            for _ in 0..lines {
-                run(arch, to, a, b, c, len);
-                to = to.wrapping_add(pitch(result, instr.dtype));
-                (a, b, c) = (
-                    a.wrapping_add(pitches[0]),
-                    b.wrapping_add(pitches[1]),
-                    c.wrapping_add(pitches[2]),
-                );
-            }
-            result
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn chain(&self, instr: &Instr, place: Place) -> Lanes {
-        let mut operands = ArrayVec::<_, { chain::MAX_OPERANDS }>::new();
-        instr.args.iter().for_each(|&arg| operands.push(self.values[arg]));
-        let is_lined = operands.iter().any(|operand| operand.is_lined);
-        let (result, shape) = match !is_lined && operands.iter().all(|operand| operand.uniform) {
-            true => (Lanes::flat(self.register(instr.register), true), [1, 1]),
-            false => match self.destination(instr, place) {
-                result if is_lined || result.is_lined => (result, place.shape()),
-                result => (result, [1, place.region.len()]),
-            },
-        };
-        // SAFETY: the links came with these arguments, which have the tile's values.
-        unsafe { chain::run(self.context.arch, &instr.links, &operands, result, shape) };
-        result
-    }
-
-    #[inline(always)]
     unsafe fn load(&self, array: &Array, place: Place, register: *mut u8) -> Lanes {
         let (arch, is_half) = (self.context.arch, array.dtype.is_half());
         // SAFETY: the array has the region, and a register or spare has room for it.
         unsafe {
             let stored =
-                place.find(array).filter(|it| !(is_half && it.is_lined)).unwrap_or_else(|| {
+                place.find(array).filter(|it| !(is_half && it.is_lined())).unwrap_or_else(|| {
                     let packed = if is_half { self.spare(0) } else { register };
-                    array.read(arch, place.region, packed);
+                    array.read(arch, *place.region, packed);
                     Lanes::packed(packed)
                 });
             if !is_half {
                 return stored;
             }
-            let len = if stored.uniform { 1 } else { place.region.len() };
+            let len = if stored.is_uniform() { 1 } else { place.region.len() };
             let bits = slice::from_raw_parts(stored.address.cast(), len);
             halves::widen(arch, array.dtype, slice::from_raw_parts_mut(register.cast(), len), bits);
-            Lanes::flat(register, stored.uniform)
+            Lanes::flat(register, stored.is_uniform())
         }
     }
 
@@ -373,7 +306,7 @@ impl<'a> Machine<'a> {
         unsafe {
             if array.dtype.is_half() {
                 let floats = self.filled_out(instr.args[0], 0, [lines, len]);
-                values = own.filter(|own| !own.is_lined).unwrap_or(Lanes::packed(self.spare(1)));
+                values = own.filter(|own| !own.is_lined()).unwrap_or(Lanes::packed(self.spare(1)));
                 let bits = slice::from_raw_parts_mut(values.address.cast_mut().cast(), lines * len);
                 halves::narrow(
                     arch,
@@ -385,17 +318,19 @@ impl<'a> Machine<'a> {
             match own {
                 Some(own) if own.address == values.address => {}
                 Some(own) => {
-                    let shape = if own.is_lined | values.is_lined {
+                    let shape = if own.is_lined() | values.is_lined() {
                         [lines, len]
                     } else {
                         [1, lines * len]
                     };
                     copy_matrix(arch, size, own.matrix(size, len), values.matrix(size, len), shape)
                 }
-                None if array.dtype.is_half() => array.write(arch, place.region, values.address),
-                None => {
-                    array.write(arch, place.region, self.filled_out(instr.args[0], 0, [lines, len]))
-                }
+                None if array.dtype.is_half() => array.write(arch, *place.region, values.address),
+                None => array.write(
+                    arch,
+                    *place.region,
+                    self.filled_out(instr.args[0], 0, [lines, len]),
+                ),
             }
         }
     }
@@ -404,7 +339,9 @@ impl<'a> Machine<'a> {
         let (source, [outer, len, inner]) = (self.values[instr.args[0]], tile.shape);
         let (arch, size) = (self.context.arch, instr.dtype.size_in_bytes());
         match tile.lines.rows > 1 {
-            _ if source.uniform || outer * inner == 1 => return Lanes::flat(source.address, true),
+            _ if source.is_uniform() || outer * inner == 1 => {
+                return Lanes::flat(source.address, true);
+            }
             true if inner == 1 => return Lanes::lined(source.address, true, size),
             true if outer == 1 => return Lanes::lined(source.address, false, 0),
             _ => {}
