@@ -5,7 +5,7 @@ use fuel_tensor::{Module, Result, Tensor, bail};
 
 /// An image classifier, for inference.
 pub struct ResNet {
-    stem: Conv2d,
+    stem: NormalisedConv,
     blocks: Vec<Block>,
     head: Linear,
 }
@@ -22,7 +22,7 @@ impl ResNet {
             other => bail!("the architecture is `{other}`, not resnet18, 34, 50, 101 or 152"),
         };
         let (mut channels, mut blocks) = (64, Vec::new());
-        let stem = normalised_conv([3, channels, 7, 2], vb.pp("conv1"), vb.pp("bn1"))?;
+        let stem = NormalisedConv::load([3, channels, 7, 2], vb.pp("conv1"), vb.pp("bn1"))?;
         for (stage, count) in stages.into_iter().enumerate() {
             let width = 64 << stage;
             for index in 0..count {
@@ -62,31 +62,52 @@ impl Module for ResNet {
 /// The channels in, the channels out, the kernel's side and the stride.
 type Layer = [usize; 4];
 
-/// A convolution with the batch norm that follows it folded in.
-fn normalised_conv(
-    [inputs, outputs, side, stride]: Layer,
-    conv: VarBuilder,
-    norm: VarBuilder,
-) -> Result<Conv2d> {
-    let config = Conv2dConfig { padding: side / 2, stride, ..Default::default() };
-    nn::conv2d_no_bias(inputs, outputs, side, config, conv)?
-        .absorb_bn(&nn::batch_norm(outputs, 1e-5, norm)?)
+/// A convolution and its batch norm. Folding that into the filters would make a copy of them.
+struct NormalisedConv {
+    conv: Conv2d,
+    scale: Tensor,
+    shift: Tensor,
+}
+
+impl NormalisedConv {
+    fn load(
+        [inputs, outputs, side, stride]: Layer,
+        conv: VarBuilder,
+        norm: VarBuilder,
+    ) -> Result<Self> {
+        let config = Conv2dConfig { padding: side / 2, stride, ..Default::default() };
+        let conv = nn::conv2d_no_bias(inputs, outputs, side, config, conv)?;
+        let per_channel = |name| norm.get(outputs, name)?.reshape((outputs, 1, 1));
+        let scale = (per_channel("weight")? / (per_channel("running_var")? + 1e-5)?.sqrt())?;
+        let shift = (per_channel("bias")? - per_channel("running_mean")? * &scale)?;
+        Ok(Self { conv, scale, shift })
+    }
+}
+
+impl Module for NormalisedConv {
+    fn forward(&self, x: &Tensor) -> Result<Tensor> {
+        (self.conv.forward(x)? * &self.scale)? + &self.shift
+    }
 }
 
 struct Block {
-    convs: Vec<Conv2d>,
+    convs: Vec<NormalisedConv>,
     /// Where the input must change shape to be added.
-    shortcut: Option<Conv2d>,
+    shortcut: Option<NormalisedConv>,
 }
 
 impl Block {
     fn load(layers: &[Layer], stride: usize, vb: VarBuilder) -> Result<Self> {
         let conv = |(number, &layer)| {
-            normalised_conv(layer, vb.pp(format!("conv{number}")), vb.pp(format!("bn{number}")))
+            NormalisedConv::load(
+                layer,
+                vb.pp(format!("conv{number}")),
+                vb.pp(format!("bn{number}")),
+            )
         };
         let (inputs, outputs) = (layers[0][0], layers[layers.len() - 1][1]);
         let shortcut = (stride > 1 || inputs != outputs).then(|| {
-            normalised_conv(
+            NormalisedConv::load(
                 [inputs, outputs, 1, stride],
                 vb.pp("downsample.0"),
                 vb.pp("downsample.1"),
