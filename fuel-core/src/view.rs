@@ -211,7 +211,7 @@ impl View {
             return true;
         }
         let mut reach = 1usize;
-        self.axes_by_stride().into_iter().all(|axis| {
+        self.axes_from_outermost().into_iter().rev().all(|axis| {
             let (size, stride) = (self.dims[axis], self.strides[axis]);
             let clear = size <= 1 || stride >= reach;
             reach = reach.saturating_add(size.saturating_sub(1).saturating_mul(stride));
@@ -225,14 +225,13 @@ impl View {
         if self.offset != 0 || self.span() != self.count() || !self.is_disjoint() {
             return None;
         }
-        let mut order = self.axes_by_stride();
-        order.reverse();
-        Self::contiguous(&self.dims).permute(&order).ok()
+        Self::contiguous(&self.dims).permute(&self.axes_from_outermost()).ok()
     }
 
-    fn axes_by_stride(&self) -> Sizes {
+    /// The axes by falling stride.
+    pub fn axes_from_outermost(&self) -> Sizes {
         let mut order: Sizes = (0..self.rank()).collect();
-        order.sort_unstable_by_key(|&axis| self.strides[axis]);
+        order.sort_by_key(|&axis| std::cmp::Reverse(self.strides[axis]));
         order
     }
 }

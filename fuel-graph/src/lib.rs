@@ -24,9 +24,9 @@ mod runtime;
 
 pub use counters::Counters;
 pub use inspect::{Explanation, KernelSummary, PlannedKernel, Profile, ProfiledKernel, Profiler};
-pub use node::{Input, Value};
+pub use node::Value;
 pub use random::{DrawTape, RandomStream};
-pub use record::Recorder;
+pub use record::{Recorder, Term};
 pub use run::Checking;
 pub use runtime::Runtime;
 

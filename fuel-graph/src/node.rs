@@ -22,12 +22,8 @@ use crate::{
 #[derive(Clone)]
 pub struct Value(Arc<Node>);
 
-/// An operand of an elementwise op.
-#[derive(Clone)]
-pub enum Input {
-    /// An array.
+pub(crate) enum Input {
     Value(Value),
-    /// The same number everywhere.
     Scalar(Scalar, DType),
 }
 
@@ -38,6 +34,8 @@ struct Node {
     shape: Shape,
     dtype: DType,
     origin: Origin,
+    /// What a view is of. That never changes, so it needs no lock.
+    viewed: Option<Value>,
     state: Mutex<State>,
 }
 
@@ -47,8 +45,8 @@ pub(crate) enum Op {
     Upload,
     /// One number, repeated. Elementwise ops take it as a scalar, so it is seldom stored.
     Constant(Scalar),
-    /// A view of input 0, which is not itself a view. The dtype may be input 0's compute type.
-    /// A view is never stored.
+    /// A view of a node that is not itself a view. The dtype may be that node's compute type.
+    /// A view is never stored, and has no inputs.
     View(View),
     /// An elementwise op on inputs with as many elements as the node.
     Map(MapOp),
@@ -152,8 +150,20 @@ impl Value {
         Arc::as_ptr(&self.0).addr()
     }
 
+    #[inline(always)]
     pub(crate) fn new(op: Op, shape: Shape, dtype: DType, origin: Origin, state: State) -> Self {
-        Self(Arc::new(Node { op, shape, dtype, origin, state: Mutex::new(state) }))
+        Self(Arc::new(Node { op, shape, dtype, origin, viewed: None, state: Mutex::new(state) }))
+    }
+
+    #[inline(always)]
+    pub(crate) fn viewing(&self, view: View, shape: Shape, dtype: DType, origin: Origin) -> Self {
+        let (viewed, state) = (Some(self.clone()), Mutex::new(State::Pending(Inputs::new())));
+        Self(Arc::new(Node { op: Op::View(view), shape, dtype, origin, viewed, state }))
+    }
+
+    #[inline]
+    pub(crate) fn viewed(&self) -> Option<&Value> {
+        self.0.viewed.as_ref()
     }
 
     pub(crate) fn op(&self) -> &Op {
@@ -175,21 +185,19 @@ impl Value {
     /// Input 0, while the node is pending.
     pub(crate) fn first_input(&self) -> Option<Value> {
         match &*self.state() {
-            State::Pending(inputs) => match inputs.first() {
-                Some(Input::Value(input)) => Some(input.clone()),
-                _ => None,
-            },
+            State::Pending(inputs) => inputs.first()?.value().cloned(),
             _ => None,
         }
     }
 
-    /// The node that holds the elements: a view's input, or else this one.
-    pub(crate) fn base(&self) -> Value {
-        let viewed = matches!(self.op(), Op::View(_)).then(|| self.first_input());
-        viewed.flatten().unwrap_or_else(|| self.clone())
+    /// The node that holds the elements: the one that is viewed, or else this one.
+    #[inline]
+    pub(crate) fn base(&self) -> &Value {
+        self.viewed().unwrap_or(self)
     }
 
     /// Where the elements are in the buffer that holds them.
+    #[inline]
     pub fn view(&self) -> View {
         match self.op() {
             Op::View(view) => view.clone(),
@@ -226,11 +234,11 @@ impl WeakValue {
 }
 
 impl Input {
-    /// The type of the elements.
-    pub fn dtype(&self) -> DType {
+    #[inline]
+    pub(crate) fn value(&self) -> Option<&Value> {
         match self {
-            Self::Value(value) => value.dtype(),
-            Self::Scalar(_, dtype) => *dtype,
+            Self::Value(value) => Some(value),
+            Self::Scalar(..) => None,
         }
     }
 }
@@ -244,12 +252,18 @@ impl From<&Value> for Input {
 impl Node {
     /// Lets go of the inputs, and moves to `orphans` those that nothing else refers to.
     fn release_inputs(&mut self, orphans: &mut SmallVec<[Node; 2]>) {
+        let mut release = |Value(node)| {
+            if let Some(orphan) = Arc::into_inner(node) {
+                orphans.push(orphan);
+            }
+        };
+        if let Some(viewed) = self.viewed.take() {
+            return release(viewed);
+        }
         let Ok(State::Pending(inputs)) = self.state.get_mut() else { return };
         while let Some(input) = inputs.pop() {
-            if let Input::Value(Value(node)) = input
-                && let Some(orphan) = Arc::into_inner(node)
-            {
-                orphans.push(orphan);
+            if let Input::Value(value) = input {
+                release(value);
             }
         }
     }

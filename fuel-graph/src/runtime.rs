@@ -19,6 +19,7 @@ use crate::{
     inspect::Watchers,
     lock,
     plan::Caches,
+    program::Fusing,
 };
 
 /// Every runtime, under its backend's address.
@@ -110,6 +111,14 @@ impl Runtime {
     /// Whether ops are fused and common subexpressions removed. If not, each op is one kernel.
     pub fn fuses(&self) -> bool {
         self.fusion.load(Relaxed) && self.checking() != Checking::Nans
+    }
+
+    pub(crate) fn fusing(&self) -> Fusing {
+        match (self.fuses(), self.checking().has_nans()) {
+            (false, _) => Fusing::Nothing,
+            (true, true) => Fusing::AllButAttention,
+            (true, false) => Fusing::All,
+        }
     }
 
     /// Sets [`fuses`](Self::fuses).

@@ -59,7 +59,7 @@ impl Explanation {
             match job {
                 Job::Compute(runtime, roots, want) => {
                     let (program, bindings) =
-                        Program::flatten_after(&stored, &roots, want, runtime.fuses());
+                        Program::flatten_after(&stored, &roots, want, runtime.fusing());
                     if let Some(&(_, failure)) = bindings.failures.first() {
                         return Err(failure.into());
                     } else if bindings.transfers.is_empty() {
@@ -94,7 +94,7 @@ impl Explanation {
         let (array, line) = (text::array(value.dtype(), value.shape()), value.origin().site);
         let (from, to) = (from.description().location, to.description().location);
         self.notes.push(format!("{array} is copied from {from} to {to} ({})", text::line(line)));
-        self.drawing.add_transfer(&source.base(), value);
+        self.drawing.add_transfer(source.base(), value);
     }
 
     /// Adds the kernels of `program`, and gives the values that they would store.

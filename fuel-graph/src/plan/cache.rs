@@ -18,7 +18,7 @@ const MAX_PLANS: usize = 1024;
 const MAX_INSTRUCTIONS: usize = 1 << 18;
 
 pub(crate) struct Caches {
-    plans: Mutex<LruCache<Arc<Program>, Arc<Plan>, FxBuildHasher>>,
+    plans: Mutex<LruCache<Program, Arc<Plan>, FxBuildHasher>>,
     kernels: Mutex<LruCache<Kernel, Arc<Compiled>, FxBuildHasher>>,
 }
 
@@ -32,7 +32,7 @@ impl Default for Caches {
 }
 
 impl Runtime {
-    pub(crate) fn plan(&self, program: &Arc<Program>) -> Result<Arc<Plan>> {
+    pub(crate) fn plan(&self, program: &Program) -> Result<Arc<Plan>> {
         if let Some(plan) = lock(&self.caches.plans).get(program) {
             return Ok(plan.clone());
         }

@@ -322,9 +322,15 @@ impl Fuser<'_> {
     /// Where a kernel would do nothing but copy vertex `index` through a permuting view, has it
     /// read in order and store permuted instead, which the vertex's own kernel can do.
     fn store_permuted(&mut self, index: usize) {
+        // A head's tiles are too flat to be stored transposed.
+        let may_transpose = matches!(self.dag.vertices[index].code, Code::Map(_))
+            && self.tails[index] != Some(Tail::OfHead);
         for used in &mut self.uses[index] {
             let copy = &mut self.dag.vertices[used.reader];
-            if let (Code::Map(MapOp::Cast), Reading::Permuted) = (copy.code, used.edge.reading)
+            let reading = used.edge.reading;
+            if copy.code == Code::Map(MapOp::Cast)
+                && (reading == Reading::Permuted
+                    || (reading == Reading::Transposed && may_transpose))
                 && let Some(group) = &mut self.groups[self.ranks[used.reader]]
                 && let Some(Placement { write: Some(write), .. }) =
                     &mut self.placements[used.reader]

@@ -17,7 +17,7 @@ use fuel_core::{Result, backend::CompiledKernel, kernel::Kernel};
 
 pub(crate) use cache::Caches;
 
-use crate::program::{Id, Program};
+use crate::program::{Fusing, Id, Program};
 use dag::Dag;
 
 /// Kernels in the order to run them. A buffer goes by the index of the instruction that owns it.
@@ -91,13 +91,13 @@ impl Plan {
     ) -> Result<Self> {
         let simplified = || {
             let mut dag = Dag::new(program);
-            if program.fuse {
+            if program.fusing != Fusing::Nothing {
                 recompute::insert_copies(&mut dag);
             }
             dag
         };
         let mut dag = simplified();
-        if program.fuse && !program.keeps_scores && attention::recognise(&mut dag, max_operands) {
+        if program.fusing == Fusing::All && attention::recognise(&mut dag, max_operands) {
             let plan = Self::of(dag, program, max_operands, &mut compile)?;
             let declined = |task: &Task| task.code.native.is_none();
             let is_attention = |task: &&Task| !task.code.kernel.family.score().is_empty();
@@ -116,7 +116,7 @@ impl Plan {
         max_operands: usize,
         compile: &mut impl FnMut(Kernel) -> Result<Arc<Compiled>>,
     ) -> Result<Self> {
-        let grouping = fusion::group(&mut dag, program.fuse, max_operands);
+        let grouping = fusion::group(&mut dag, program.fusing != Fusing::Nothing, max_operands);
         let lower = |group| lower::task(&dag, &grouping, group, &mut *compile);
         let mut tasks = grouping.in_order().map(lower).collect::<Result<Vec<_>>>()?;
 

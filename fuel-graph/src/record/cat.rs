@@ -7,8 +7,8 @@ use smallvec::smallvec;
 
 use super::{Recorder, elementwise::inlined};
 use crate::{
-    Input, Value,
-    node::{Filling, Inputs, Op, State},
+    Value,
+    node::{Filling, Input, Inputs, Op, State},
 };
 
 impl Recorder<'_> {
@@ -99,7 +99,7 @@ fn stored_cat(value: &Value, axis: usize) -> Option<Value> {
     let Op::Cat(filling) = base.op() else { return None };
     let filled = View::from(base.shape()).narrow(axis, 0, view.dims()[axis]).ok()?;
     let is_all = view == filled && view.count() == filling.count && base.dtype() == value.dtype();
-    (is_all && matches!(*base.state(), State::Ready(..))).then_some(base)
+    (is_all && matches!(*base.state(), State::Ready(..))).then(|| base.clone())
 }
 
 /// Whether this is the first claim on the room after what `base` has filled. A second must copy.

@@ -9,8 +9,11 @@ use fuel_core::{
 };
 use smallvec::smallvec;
 
-use super::{Recorder, arithmetic, elementwise::inlined};
-use crate::{Input, Value, node::Op};
+use super::{Recorder, Term, arithmetic, elementwise::inlined, layout};
+use crate::{
+    Value,
+    node::{Input, Op},
+};
 
 impl Recorder<'_> {
     /// `op` over `axes`, which stay in the shape with size 1.
@@ -33,6 +36,14 @@ impl Recorder<'_> {
         if op.gives_index() {
             self.check_indexable(len)?;
         }
+        // An index over several axes counts in their own order.
+        if let Some(order) = layout::memory_order(value)
+            && (reduced.len() == 1 || !op.gives_index())
+        {
+            let places = layout::places(&order);
+            let axes: Sizes = reduced.iter().map(|&axis| places[axis]).collect();
+            return self.permute(&self.reduce(op, &self.permute(value, &order)?, &axes)?, &places);
+        }
         let span = reduced[0]..reduced[reduced.len() - 1] + 1;
         let spanned = Axis::of(dims, span);
         let (input, axis) = if spanned.len == len && value.shape().elem_count() != 0 {
@@ -42,7 +53,7 @@ impl Recorder<'_> {
                 .filter(kept)
                 .chain((0..dims.len()).filter(|at| !kept(at)))
                 .collect();
-            (inlined(&self.view(value, |view| view.permute(&order))?), Axis { len, inner: 1 })
+            (inlined(&self.permute(value, &order)?), Axis { len, inner: 1 })
         };
         self.work(Op::Reduce(op, axis), shape, dtype, smallvec![input])
     }
@@ -65,7 +76,7 @@ impl Recorder<'_> {
                 .refuse(Error::Shape(format!("cannot reduce an empty axis of {}", value.shape()))),
             // A sum starts from +0.
             (ReduceOp::Sum | ReduceOp::Mean, _) => {
-                self.binary(BinaryOp::Add, value.into(), Input::Scalar(Scalar::Int(0), dtype))
+                self.binary(BinaryOp::Add, value.into(), Term::Scalar(Scalar::Int(0), dtype))
             }
             _ => self.cast(value, dtype),
         }

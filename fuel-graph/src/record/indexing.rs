@@ -6,10 +6,10 @@ use fuel_core::{
 };
 use smallvec::smallvec;
 
-use super::{Recorder, arithmetic};
+use super::{Recorder, arithmetic, layout};
 use crate::{
     Value,
-    node::{Head, Op},
+    node::{Head, Inputs, Op},
 };
 
 impl Recorder<'_> {
@@ -17,8 +17,13 @@ impl Recorder<'_> {
     /// on `axis`. On the other axes `indices` may be shorter than `source`.
     pub fn gather(self, source: &Value, indices: &Value, axis: usize) -> Result<Value> {
         self.check_indices(source, indices, axis)?;
+        let inputs: Inputs = smallvec![source.into(), indices.into()];
+        if let Some(order) = layout::shared_order(&inputs) {
+            let (source, indices) = (self.permute(source, &order)?, self.permute(indices, &order)?);
+            let places = layout::places(&order);
+            return self.permute(&self.gather(&source, &indices, places[axis])?, &places);
+        }
         let op = Op::Head(Head::Gather, Geometry::Indexed(axis));
-        let inputs = smallvec![source.into(), indices.into()];
         self.work(op, indices.shape().clone(), source.dtype(), inputs)
     }
 

@@ -7,6 +7,7 @@ mod cat;
 mod combine;
 mod elementwise;
 mod indexing;
+mod layout;
 mod outside;
 mod repeats;
 mod sources;
@@ -16,6 +17,8 @@ mod windows;
 use std::sync::Arc;
 
 use fuel_core::{DType, Error, Origin, Result, Scalar, Shape};
+
+pub use elementwise::Term;
 
 use crate::{
     Runtime, Value,
@@ -55,6 +58,7 @@ impl<'a> Recorder<'a> {
     }
 
     /// The dtype of arithmetic on both dtypes, which must be the same but for `Bool` as `U8`.
+    #[inline]
     fn common_dtype(self, a: DType, b: DType) -> Result<DType> {
         if arithmetic(a) != arithmetic(b) {
             return self.refuse(Error::DType(format!("dtypes differ: {a} and {b}")));
@@ -70,11 +74,13 @@ impl<'a> Recorder<'a> {
     }
 
     /// A node that only other nodes' evaluation deals with.
+    #[inline(always)]
     fn node(self, op: Op, shape: Shape, dtype: DType, inputs: Inputs) -> Value {
         Value::new(op, shape, dtype, self.origin, State::Pending(inputs))
     }
 
     /// A node that has to be computed, and so counts toward this thread's budget.
+    #[inline(always)]
     fn work(self, op: Op, shape: Shape, dtype: DType, inputs: Inputs) -> Result<Value> {
         self.check(shape.check_limits())?;
         if shape.elem_count() == 0 {

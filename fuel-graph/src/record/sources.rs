@@ -7,8 +7,8 @@ use smallvec::smallvec;
 
 use super::Recorder;
 use crate::{
-    Input, RandomStream, Runtime, Value,
-    node::{MapOp, Op, State},
+    RandomStream, Runtime, Value,
+    node::{Input, MapOp, Op, State},
 };
 
 impl Recorder<'_> {

@@ -1,10 +1,9 @@
 //! Views, which rearrange a value without copying it. A view of a view is one view.
 
 use fuel_core::{DType, Error, Result, Scalar, Shape, View};
-use smallvec::smallvec;
 
 use super::Recorder;
-use crate::{Input, Value, node::Op};
+use crate::{Value, node::Op};
 
 impl Recorder<'_> {
     /// `value` seen through what `rearrange` makes of its present view.
@@ -13,8 +12,11 @@ impl Recorder<'_> {
         value: &Value,
         rearrange: impl FnOnce(&View) -> Result<View>,
     ) -> Result<Value> {
-        let view = self.check(rearrange(&value.view()))?;
-        self.alias(value, view, value.dtype())
+        let view = match value.op() {
+            Op::View(own) => rearrange(own),
+            _ => rearrange(&value.shape().into()),
+        };
+        self.alias(value, self.check(view)?, value.dtype())
     }
 
     /// `value` repeated to fill `shape`, by NumPy's rules.
@@ -49,9 +51,9 @@ impl Recorder<'_> {
             Op::Constant(scalar) => self.constant(scalar, dtype, shape),
             _ if shape.elem_count() == 0 => self.constant(Scalar::Int(0), dtype, shape),
             _ if shape == *base.shape() && dtype == base.dtype() && view.is_contiguous() => {
-                Ok(base)
+                Ok(base.clone())
             }
-            _ => Ok(self.node(Op::View(view), shape, dtype, smallvec![Input::Value(base)])),
+            _ => Ok(base.viewing(view, shape, dtype, self.origin)),
         }
     }
 }

@@ -39,7 +39,7 @@ impl Checking {
         }
     }
 
-    pub(super) fn has_nans(self) -> bool {
+    pub(crate) fn has_nans(self) -> bool {
         matches!(self, Self::Nans | Self::All)
     }
 }

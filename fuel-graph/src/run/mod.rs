@@ -24,7 +24,7 @@ use crate::{
 
 /// The nodes that evaluating `values` stores.
 pub(crate) fn roots(values: impl IntoIterator<Item: Borrow<Value>>) -> Vec<Value> {
-    let bases = values.into_iter().map(|value| value.borrow().base());
+    let bases = values.into_iter().map(|value| value.borrow().base().clone());
     bases.filter(|base| !matches!(base.op(), Op::Constant(_))).collect()
 }
 
@@ -43,7 +43,7 @@ impl Runtime {
         let mut keep = |value: &Value| checked.extend(has_nans.then(|| value.clone()));
         let bases = roots(values.into_iter().inspect(|value| keep(value.borrow())));
         if bases.iter().any(Value::is_pending) {
-            self.compute(bases.clone(), Want::Root)?;
+            self.compute(&bases, Want::Root)?;
             budget::settle(self);
         }
         bases.iter().try_for_each(|base| match *base.state() {
@@ -100,25 +100,25 @@ impl Runtime {
     /// than `min_pinned_bytes`. Returns whether it tried. Errors wait for a read.
     pub(crate) fn flush(self: &Arc<Self>, pending: Vec<Value>, min_pinned_bytes: usize) -> bool {
         if min_pinned_bytes > 0 {
-            let (_, bindings) = Program::flatten(&pending, Want::No, self.fuses());
+            let (_, bindings) = Program::flatten(&pending, Want::No, self.fusing());
             let pinned = bindings.values.iter().filter(|bound| !bound.held);
             let bytes: usize = pinned.filter_map(|bound| Some(bound.storage.as_ref()?.bytes)).sum();
             if bytes < min_pinned_bytes && bindings.transfers.is_empty() {
                 return false;
             }
         }
-        if let Err(error) = self.compute(pending, Want::No) {
+        if let Err(error) = self.compute(&pending, Want::No) {
             tracing::debug!(%error, "a flush failed, and its nodes stay pending");
         }
         true
     }
 
-    fn compute(self: &Arc<Self>, roots: Vec<Value>, want: Want) -> Result<()> {
+    fn compute(self: &Arc<Self>, roots: &[Value], want: Want) -> Result<()> {
         let mut jobs = Vec::new();
         self.attempt(roots, want, &mut jobs)?;
         while let Some(job) = jobs.pop() {
             match job {
-                Job::Compute(runtime, roots, want) => runtime.attempt(roots, want, &mut jobs)?,
+                Job::Compute(runtime, roots, want) => runtime.attempt(&roots, want, &mut jobs)?,
                 Job::Transfer(runtime, value) => runtime.receive(&value)?,
             }
         }
@@ -126,20 +126,14 @@ impl Runtime {
     }
 
     /// Computes `roots`, or adds to `jobs` another attempt and, on top, what must come before it.
-    fn attempt(
-        self: &Arc<Self>,
-        mut roots: Vec<Value>,
-        want: Want,
-        jobs: &mut Vec<Job>,
-    ) -> Result<()> {
-        let (mut program, bindings) = Program::flatten(&roots, want, self.fuses());
-        program.keeps_scores = self.checking().has_nans();
+    fn attempt(self: &Arc<Self>, roots: &[Value], want: Want, jobs: &mut Vec<Job>) -> Result<()> {
+        let (program, mut bindings) = Program::flatten(roots, want, self.fusing());
         if bindings.failures.is_empty() && bindings.transfers.is_empty() {
-            return self.run(Arc::new(program), bindings);
+            return self.run(&program, &mut bindings);
         }
         spread_failures(&program, &bindings, |index| index);
-        roots.retain(Value::is_pending);
-        self.defer(roots, want, &bindings.transfers, jobs);
+        let pending = roots.iter().filter(|root| root.is_pending()).cloned().collect();
+        self.defer(pending, want, &bindings.transfers, jobs);
         Ok(())
     }
 
@@ -155,25 +149,25 @@ impl Runtime {
         for value in transfers {
             if let (Op::Transfer(from), Some(source)) = (value.op(), value.first_input()) {
                 jobs.push(Job::Transfer(self.clone(), value.clone()));
-                jobs.push(Job::Compute(from.clone(), vec![source.base()], Want::Root));
+                jobs.push(Job::Compute(from.clone(), vec![source.base().clone()], Want::Root));
             }
         }
     }
 
-    fn run(&self, program: Arc<Program>, mut bindings: Bindings) -> Result<()> {
+    fn run(&self, program: &Program, bindings: &mut Bindings) -> Result<()> {
         let Some(last) = bindings.values.last().map(|bound| bound.value.origin()) else {
             return Ok(());
         };
         if program.instrs.iter().all(|instr| instr.want == Want::No) {
             return Ok(());
         }
-        let plan = self.plan(&program).map_err(|error| last.blame(error))?;
+        let plan = self.plan(program).map_err(|error| last.blame(error))?;
         plan.repeats.iter().for_each(|&index| bindings.repeat(index));
         let submitted = match self.checking() {
             Checking::Off => self.backend().submit(&mut || {
-                plan.tasks.iter().try_for_each(|task| self.run_task(task, &mut bindings))
+                plan.tasks.iter().try_for_each(|task| self.run_task(task, bindings))
             }),
-            _ => plan.tasks.iter().try_for_each(|task| self.run_checked(task, &mut bindings)),
+            _ => plan.tasks.iter().try_for_each(|task| self.run_checked(task, bindings)),
         };
         // A device that gathers its launches fails at the end, where no one op is at fault.
         submitted.map_err(|error| match error {
@@ -181,9 +175,9 @@ impl Runtime {
             other => last.blame(other),
         })?;
         if !bindings.failures.is_empty() {
-            spread_failures(&program, &bindings, |index| plan.representatives[index]);
+            spread_failures(program, bindings, |index| plan.representatives[index]);
         }
-        let doubts = spread_doubts(&program, &bindings, &plan.representatives);
+        let doubts = spread_doubts(program, bindings, &plan.representatives);
         for &result in &plan.results {
             if let Some(storage) = &bindings.values[plan.representatives[result]].storage {
                 let doubts = doubts.get(result).cloned().unwrap_or_default();

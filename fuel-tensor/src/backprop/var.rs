@@ -204,7 +204,10 @@ impl Var {
         let call = Call::to("set");
         call.expect_alike(self, src)?;
         if let Some(History::Variable(slot)) = &self.0.history {
-            slot.replace(call.cast(&src.detach(), slot.record.dtype)?.node);
+            let value = call.cast(&src.detach(), slot.record.dtype)?;
+            // As a checkpoint restores it: the order of a sum can depend on the layout.
+            let is_row_major = value.node.view().is_contiguous();
+            slot.replace(if is_row_major { value.node } else { call.copy(&value)?.node });
         }
         Ok(())
     }

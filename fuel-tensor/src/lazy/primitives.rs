@@ -1,12 +1,14 @@
 //! The primitives that every public op is made of. Each records a node and, if an input has a
 //! gradient, the rule from `backprop/rules`.
 
+use std::borrow::Cow;
+
 use fuel_core::{
     DType, Error, Result, Scalar, Shape, View,
     backend::HostData,
     kernel::{BinaryOp, CompareOp, PoolOp, ReduceOp, ScanOp, ScatterOp, UnaryOp, Window},
 };
-use fuel_graph::{Input, Recorder, Value};
+use fuel_graph::{Recorder, Term, Value};
 use smallvec::SmallVec;
 
 use super::Call;
@@ -108,10 +110,13 @@ impl Call {
     }
 
     /// `op(a, b)`, of which one is `tensor`.
-    #[inline]
+    #[inline(never)]
     fn combine(self, op: BinaryOp, a: Operand, b: Operand, tensor: &Tensor) -> Result<Tensor> {
-        let (left, right) = (self.input_beside(tensor, a)?, self.input_beside(tensor, b)?);
-        let y = self.record(&tensor.device, |graph| graph.binary(op, left, right))?;
+        self.check_beside(tensor, a)?;
+        self.check_beside(tensor, b)?;
+        let y = self.record(&tensor.device, |graph| {
+            graph.binary(op, term(tensor, a, &mut None), term(tensor, b, &mut None))
+        })?;
         if a.is_tracked() || b.is_tracked() { self.derive_binary(op, a, b, &y) } else { Ok(y) }
     }
 
@@ -127,16 +132,19 @@ impl Call {
             }
             b => (op, b),
         };
-        let b = self.input_beside(a, b)?;
-        self.record(&a.device, |graph| graph.compare(op, a.input(), b))
+        self.check_beside(a, b)?;
+        self.record(&a.device, |graph| {
+            graph.compare(op, Term::Value(&a.value()), term(a, b, &mut None))
+        })
     }
 
     pub fn select(self, condition: &Tensor, a: &Tensor, b: impl TensorOrScalar) -> Result<Tensor> {
         self.expect_same_device(condition, a)?;
         let b = b.as_operand();
-        let otherwise = self.input_beside(a, b)?;
-        let y =
-            self.record(&a.device, |graph| graph.select(&condition.value(), a.input(), otherwise))?;
+        self.check_beside(a, b)?;
+        let y = self.record(&a.device, |graph| {
+            graph.select(&condition.value(), Term::Value(&a.value()), term(a, b, &mut None))
+        })?;
         Ok(if a.is_tracked() || b.is_tracked() {
             self.derive_select(condition, a, b, &y)
         } else {
@@ -235,25 +243,28 @@ impl Call {
         self.constant(number, x.dtype(), ().into(), x.device())
     }
 
-    #[inline]
-    fn input_beside(self, x: &Tensor, operand: Operand) -> Result<Input> {
+    #[inline(always)]
+    fn check_beside(self, x: &Tensor, operand: Operand) -> Result<()> {
         match operand {
-            Operand::Tensor(other) => {
-                self.expect_same_device(x, other)?;
-                Ok(other.input())
-            }
-            Operand::Scalar(number) if x.dtype().is_float() => Ok(Input::Scalar(number, x.dtype())),
+            Operand::Tensor(other) => self.expect_same_device(x, other),
+            Operand::Scalar(_) if x.dtype().is_float() => Ok(()),
             Operand::Scalar(number) => {
-                let dtype = x.dtype().compute_type();
-                Ok(Input::Scalar(self.check(scalar::held_exactly(number, dtype))?, dtype))
+                self.check(scalar::held_exactly(number, x.dtype().compute_type())).map(drop)
             }
         }
     }
 }
 
-impl Tensor {
-    #[inline]
-    fn input(&self) -> Input {
-        Input::Value(self.value().into_owned())
+/// `operand` as it enters an op with `x`. `room` keeps the value that a `Var` has now.
+#[inline(always)]
+fn term<'a, 'b>(
+    x: &Tensor,
+    operand: Operand<'a>,
+    room: &'b mut Option<Cow<'a, Value>>,
+) -> Term<'b> {
+    match operand {
+        Operand::Tensor(other) => Term::Value(room.insert(other.value())),
+        Operand::Scalar(number) if x.dtype().is_float() => Term::Scalar(number, x.dtype()),
+        Operand::Scalar(number) => Term::Scalar(number, x.dtype().compute_type()),
     }
 }

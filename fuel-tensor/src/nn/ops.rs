@@ -1,10 +1,10 @@
 //! Functions that networks are made of. Each is one op, and so rounds to its dtype once.
 
 use fuel_core::kernel::{
-    BinaryOp::{Div, Mul, Sub},
+    BinaryOp::{Mul, Sub},
     CompareOp,
     ReduceOp::{Max, Sum},
-    UnaryOp::{Exp, Silu},
+    UnaryOp::{Exp, Recip, Silu},
 };
 
 // In candle, only the slow forms have gradients.
@@ -156,7 +156,7 @@ impl Call {
         let axes = self.axes_to_reduce(x, dim)?;
         let y = self.below_maximum(x, &axes, |shifted| {
             let weights = self.unary(Exp, shifted)?;
-            self.binary(Div, &weights, &self.reduce(Sum, &weights, &axes)?)
+            self.binary(Mul, &weights, &self.unary(Recip, &self.reduce(Sum, &weights, &axes)?)?)
         })?;
         let rule =
             move |g: &Tensor, [y]: [&Tensor; 1]| y * (g - self.reduce(Sum, &(g * y)?, &axes));

@@ -26,7 +26,7 @@ fn attention(x: &Tensor, mask: &Tensor) -> Result<Tensor> {
 type Build = fn(&Device) -> Result<Tensor>;
 
 /// Each graph, with the kernels that it takes.
-const FUSED: [(&str, usize, Build); 14] = [
+const FUSED: [(&str, usize, Build); 17] = [
     ("a chain of ten elementwise ops", 1, |device| {
         let (x, y) = (sample((33, 70), device)?, sample(70, device)?);
         let first_five = ((&x * 2.0)? + &y)?.tanh()?.sqr()?.maximum(&x)?;
@@ -64,6 +64,16 @@ const FUSED: [(&str, usize, Build); 14] = [
     ("a chain through a reshape and casts", 1, |device| {
         let x = sample((6, 20), device)?.t()?.exp()?.reshape((10, 12))?.to_dtype(DType::BF16)?;
         x.sqr()?.to_dtype(DType::F64)? + Tensor::arange(0f64, 120.0, device)?.reshape((10, 12))?
+    }),
+    ("a chain and a sum on a large transposed array", 1, |device| {
+        let x = sample((90, 70), device)?.t()?;
+        (x.exp()? * sample(90, device)?)?.to_dtype(DType::F64)?.sum(1)
+    }),
+    ("such a chain, put in order", 1, |device| {
+        (sample((90, 70), device)?.t()?.exp()? + 1.0)?.flatten_all()
+    }),
+    ("a softmax of such an array, put in order", 1, |device| {
+        softmax(&sample((90, 70), device)?.t()?, 1)?.copy()
     }),
     ("each part of a cat", 2, |device| {
         let x = sample((3, 8), device)?;

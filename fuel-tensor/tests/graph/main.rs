@@ -5,6 +5,7 @@ mod ecosystem;
 mod evaluation;
 mod fusion;
 mod inspect;
+mod layouts;
 #[path = "../common/own_device.rs"]
 mod own_device;
 mod properties;

@@ -1,7 +1,5 @@
 //! One rule for every strided view: each element gets the sum over the places where it was seen.
 
-use std::cmp::Reverse;
-
 use fuel_core::{
     View,
     kernel::{ReduceOp, ScatterOp},
@@ -26,8 +24,7 @@ impl Call {
         let g =
             if repeats.is_empty() { g.clone() } else { self.reduce(ReduceOp::Sum, g, &repeats)? };
 
-        let mut order: Sizes = (0..view.rank()).collect();
-        order.sort_by_key(|&axis| Reverse(view.strides()[axis]));
+        let order = view.axes_from_outermost();
         let g = g.permute(&order[..])?;
         let strides = order.iter().map(|&axis| view.strides()[axis]);
         let seen = View::new(g.dims().iter().copied().zip(strides), view.offset());

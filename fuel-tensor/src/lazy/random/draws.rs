@@ -4,7 +4,7 @@ use fuel_core::{
     DType, Error, Requirement, Result, Scalar, Shape,
     kernel::{BinaryOp, CompareOp, Distribution, ReduceOp, UnaryOp},
 };
-use fuel_graph::{Input, RandomStream, Recorder, Value};
+use fuel_graph::{RandomStream, Recorder, Term, Value};
 
 /// How many values one random word has.
 const WORD: i64 = 1 << 32;
@@ -34,7 +34,7 @@ impl<'a> Draws<'a> {
         let value = self.scaled(Distribution::Uniform, width, lo, dtype)?;
         // Only half of the interval that rounds to `lo` is in range, so `up`'s half makes it whole.
         let is_below = self.compare(CompareOp::Lt, &value, up)?;
-        self.recorder.select(&is_below, (&value).into(), Input::Scalar(lo.into(), dtype))
+        self.recorder.select(&is_below, (&value).into(), Term::Scalar(lo.into(), dtype))
     }
 
     pub fn normal(&self, mean: f64, deviation: f64, dtype: DType) -> Result<Value> {
@@ -156,7 +156,7 @@ impl<'a> Draws<'a> {
     }
 
     fn apply(&self, op: BinaryOp, value: &Value, scalar: impl Into<Scalar>) -> Result<Value> {
-        self.recorder.binary(op, value.into(), Input::Scalar(scalar.into(), value.dtype()))
+        self.recorder.binary(op, value.into(), Term::Scalar(scalar.into(), value.dtype()))
     }
 
     fn combine(&self, op: BinaryOp, a: &Value, b: &Value) -> Result<Value> {
@@ -164,7 +164,7 @@ impl<'a> Draws<'a> {
     }
 
     fn compare(&self, op: CompareOp, value: &Value, scalar: impl Into<Scalar>) -> Result<Value> {
-        self.recorder.compare(op, value.into(), Input::Scalar(scalar.into(), value.dtype()))
+        self.recorder.compare(op, value.into(), Term::Scalar(scalar.into(), value.dtype()))
     }
 }
 
