@@ -1,8 +1,9 @@
 //! Gather kernels. Where one index serves a whole run, as in an embedding, the run is copied.
 
-use std::ops::Range;
+use std::{ops::Range, sync::OnceLock};
 
 use fuel_core::{DType, Fault, Result, View, WithDType, with_element_type};
+use pulp::Arch;
 use smallvec::SmallVec;
 
 use super::{
@@ -99,6 +100,30 @@ pub(super) struct Runs<'a> {
     pub len: usize,
     /// Along a run, in the array and in the indices.
     pub strides: [usize; 2],
+    /// If every run has the same indices, what those are like.
+    shared: Option<OnceLock<Pattern>>,
+}
+
+#[derive(Clone, Copy)]
+enum Pattern {
+    /// Some index is out of range.
+    Bad,
+    /// Each is one less than the one before, as `flip` has them.
+    Falling,
+    Other,
+}
+
+impl Pattern {
+    fn of<Index: Copy + Into<i64>>(arch: Arch, indices: &[Index], size: usize) -> Self {
+        vectorized!(arch, {
+            if indices.iter().fold(0, |most, &index| most.max(index.into() as u64)) >= size as u64 {
+                return Self::Bad;
+            }
+            let rising = indices.iter().rev().zip(indices[indices.len() - 1].into()..);
+            let falls = rising.fold(true, |all, (&index, own)| all & (index.into() == own));
+            if falls { Self::Falling } else { Self::Other }
+        })
+    }
 }
 
 impl<'a> Runs<'a> {
@@ -119,7 +144,10 @@ impl<'a> Runs<'a> {
             View::new(axes.iter().map(|(size, strides)| (*size, strides[side])), offset)
         };
         let starts = [starts(0, array.offset()), starts(1, indices.offset())];
-        Self { context, indexed: (array.dims()[axis], array.strides()[axis]), starts, len, strides }
+        let shared =
+            (axes.iter().all(|(_, [_, own])| *own == 0) && !axes.is_empty()).then(OnceLock::new);
+        let indexed = (array.dims()[axis], array.strides()[axis]);
+        Self { context, indexed, starts, len, strides, shared }
     }
 
     /// Fills `results` from `first` on in a run, and returns true, if its indices are neighbours
@@ -137,23 +165,27 @@ impl<'a> Runs<'a> {
             return false;
         };
         let [start, first_index] = [0, 1].map(|side| self.starts[side].locate(run));
-        let indices = &self.context.sources[1].buffer.elements::<Index>()[first_index + first..]
-            [..results.len()];
+        let whole = &self.context.sources[1].buffer.elements::<Index>()[first_index..][..self.len];
+        let indices = &whole[first..][..results.len()];
+        let survey = |indices| Pattern::of::<Index>(self.context.arch, indices, size);
+        let pattern = match &self.shared {
+            Some(shared) => shared.get().copied().unwrap_or_else(|| {
+                // Outside the lock, so that no thread waits for another.
+                let pattern = survey(whole);
+                *shared.get_or_init(|| pattern)
+            }),
+            None => survey(indices),
+        };
         vectorized!(self.context.arch, {
-            if indices.iter().fold(0, |most, &index| most.max(index.into() as u64)) >= size as u64 {
-                return false;
-            }
-            // As `flip` has them.
-            let last = indices[indices.len() - 1].into();
-            let falls = indices
-                .iter()
-                .rev()
-                .zip(last..)
-                .fold(true, |all, (&it, own)| all & (it.into() == own));
-            if falls && (step, stride) == (0, 1) {
-                let values = array[start + last as usize..][..results.len()].iter().rev();
-                results.iter_mut().zip(values).for_each(|(result, &value)| *result = value);
-                return true;
+            match pattern {
+                Pattern::Bad => return false,
+                Pattern::Falling if (step, stride) == (0, 1) => {
+                    let last = indices[indices.len() - 1].into() as usize;
+                    let values = array[start + last..][..results.len()].iter().rev();
+                    results.iter_mut().zip(values).for_each(|(result, &value)| *result = value);
+                    return true;
+                }
+                _ => {}
             }
             // The last chunk overlaps the one before it.
             for chunk in 0..indices.len().div_ceil(LANES) {
