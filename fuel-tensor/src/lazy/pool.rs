@@ -16,6 +16,9 @@ enum Pooling {
 
 use Pooling::{Average, Max};
 
+/// From this size on, windows that lie side by side are summed faster as two reductions.
+const MIN_TILE_TAPS: f64 = 25.;
+
 macro_rules! pools {
     ($($pooling:ident $what:literal: $plain:ident $strided:ident $padded:ident $line:ident $adaptive:ident $adaptive_line:ident;)*) => {$(
         #[doc = concat!("The ", $what, " of each window of `sz`, with the windows side by side.")]
@@ -102,9 +105,26 @@ impl Call {
             Max => self.pool(PoolOp::Max, x, window),
             Average => self.widened(x, |x| {
                 let taps = size[0] as f64 * size[1] as f64;
-                self.binary(BinaryOp::Div, &self.pool(PoolOp::Sum, x, window)?, taps)
+                let sums = match (stride, padding) == (size, [0; 2]) && taps >= MIN_TILE_TAPS {
+                    true => self.sum_tiles(x, size, window.output)?,
+                    false => self.pool(PoolOp::Sum, x, window)?,
+                };
+                self.binary(BinaryOp::Div, &sums, taps)
             }),
         }
+    }
+
+    /// The sums of `counts` windows of `size` that lie side by side.
+    fn sum_tiles(self, x: &Tensor, size: [usize; 2], counts: [usize; 2]) -> Result<Tensor> {
+        self.expect_float(x)?;
+        self.as_one(|| {
+            (0..2).try_fold(x.unchanged(), |x, at| {
+                let (axis, dims) = (2 + at, x.dims());
+                let split = Shape::from(&dims[..axis]).extend(&[counts[at], size[at]]);
+                let used = x.narrow(axis, 0, counts[at] * size[at])?;
+                used.reshape(split.extend(&dims[axis + 1..]))?.sum(axis + 1)
+            })
+        })
     }
 
     /// Lays the windows side by side at one size, and pools that.

@@ -111,7 +111,9 @@ impl Call {
             let place = |output: usize| ((output as f64 + centre) * step - centre).max(0.);
             self.sample_linearly(&x, 2 + at, (0..size).map(place))
         };
-        self.as_one(|| self.widened_float(x, |x| (0..2).try_fold(x.unchanged(), resize)))
+        // Picking along rows is the slower step, so it comes while there are fewer of them.
+        let axes = if sizes[0] > x.dims()[2] { [1, 0] } else { [0, 1] };
+        self.as_one(|| self.widened_float(x, |x| axes.into_iter().try_fold(x.unchanged(), resize)))
     }
 
     /// `x` at fractional `places` of `axis`.

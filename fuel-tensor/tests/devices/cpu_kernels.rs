@@ -179,6 +179,18 @@ fn pools_and_their_gradients() {
 }
 
 #[test]
+fn large_windows_side_by_side_average_as_a_convolution_does() -> Result<()> {
+    let x = [small(&[2, 1, 23, 37], DType::F32, &Device::Cpu)?];
+    let weights = Tensor::full(1f32 / 64., (1, 1, 8, 8), &Device::Cpu)?;
+    let pooled = with_gradients(&x, |it| it[0].avg_pool2d(8))?;
+    let convolved = with_gradients(&x, |it| it[0].conv2d(&weights, 0, 8, 1, 1))?;
+    for (pooled, convolved) in pooled.iter().zip(&convolved) {
+        assert_eq!((pooled.dims(), values(pooled)), (convolved.dims(), values(convolved)));
+    }
+    Ok(())
+}
+
+#[test]
 fn products_with_epilogues() {
     let mut dice = Dice(3);
     for _ in 0..120 {
