@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use fuel_core::{DType, Result, View, backend::HostData};
 
-use super::{guard, memory::Block};
+use super::{guard, memory::Block, threads::lock};
 
 /// The views of one buffer whose use in products is remembered.
 const MAX_PACKED_VIEWS: usize = 8;
@@ -94,9 +94,8 @@ impl CpuBuffer {
         bytes: usize,
         fill: impl FnOnce(&mut Block) -> Result<()>,
     ) -> Option<Arc<Block>> {
-        let lock = || self.packs.lock().unwrap_or_else(PoisonError::into_inner);
         let same = |pack: &&mut Pack| pack.key == key;
-        let mut packs = lock();
+        let mut packs = lock(&self.packs);
         match packs.iter_mut().find(same) {
             Some(Pack { block: Some(block), .. }) => return Some(block.clone()),
             Some(_) => {}
@@ -121,7 +120,7 @@ impl CpuBuffer {
         if let Memory::Adopted(data) = &self.memory {
             data.page_out();
         }
-        Some(lock().iter_mut().find(same)?.block.get_or_insert(Arc::new(block)).clone())
+        Some(lock(&self.packs).iter_mut().find(same)?.block.get_or_insert(Arc::new(block)).clone())
     }
 }
 

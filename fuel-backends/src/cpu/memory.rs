@@ -3,7 +3,7 @@
 use std::{
     cell::RefCell,
     collections::VecDeque,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
 };
 
 use fuel_core::{Error, Result, backend::AlignedBytes};
@@ -12,6 +12,7 @@ use super::{
     guard::{self, Guarded},
     host::MEMORY,
     lookahead::LINE,
+    threads::lock,
 };
 
 /// The pool keeps twice the most that has been in use at once, within these bounds.
@@ -57,7 +58,7 @@ fn class_for(bytes: usize) -> usize {
 }
 
 fn pool() -> MutexGuard<'static, Pool> {
-    POOL.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&POOL)
 }
 
 /// Gives the idle blocks back to the system, and forgets the peak that they were kept for.

@@ -237,6 +237,6 @@ fn relax(spins: &mut u32) {
     if spins.is_multiple_of(256) { std::thread::yield_now() } else { std::hint::spin_loop() }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

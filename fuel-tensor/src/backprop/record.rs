@@ -14,7 +14,7 @@ use fuel_graph::Value;
 use smallvec::SmallVec;
 
 use super::{IS_RECORDING, backward::Pass, var::Slot};
-use crate::{DType, Device, Result, Shape, Tensor, lazy::Call};
+use crate::{DType, Device, Result, Shape, Tensor, lazy::Call, tolerant::lock};
 
 /// Why a tensor has a gradient.
 #[derive(Clone)]
@@ -76,7 +76,7 @@ impl Record {
     }
 
     pub(super) fn edges(&self) -> MutexGuard<'_, Option<Edges>> {
-        self.edges.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.edges)
     }
 }
 

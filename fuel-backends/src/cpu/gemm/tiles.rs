@@ -94,95 +94,98 @@ struct Worker<'a, T> {
 
 impl<T: Number> Worker<'_, T> {
     /// Computes a tile that no other thread is computing, and fetches the start of the `next`.
-    unsafe fn tile(&mut self, own_tile: Tile, next: Option<Tile>) {
-        let (index, Tile { rows, columns, .. }) = (own_tile.index, &own_tile);
-        let MatmulDims { m, n, k, .. } = self.dims;
-        let (whole_left, most_depth) = (self.left.get(index), self.blocking.depth);
-        let pitch = columns.len().next_multiple_of(self.widths.vector);
-        let tile = Rows { start: self.tile.as_mut_ptr::<T>(), pitch };
-        // Rows that every tile reads are in the cache already.
-        let keeps_left = rows.len() == m && columns.start > 0 && whole_left.has_plain_rows();
-        let chunk = match whole_left.has_plain_rows() {
-            true => self.strips_at_once * STRIP,
-            false => LEFT_ROWS,
-        };
-        for depth in even_parts(k, most_depth).filter(|_| !rows.is_empty()) {
+    unsafe fn tile(&mut self, tile: Tile, next: Option<Tile>) {
+        let (k, most_depth) = (self.dims.k, self.blocking.depth);
+        for depth in even_parts(k, most_depth).filter(|_| !tile.rows.is_empty()) {
             let after = match &next {
-                _ if depth.end < k => Some((&own_tile, depth.end..k.min(depth.end + most_depth))),
+                _ if depth.end < k => Some((&tile, depth.end..k.min(depth.end + most_depth))),
                 next => next.as_ref().map(|next| (next, 0..most_depth)),
             };
-            let [left_after, right_after] =
-                after.map_or([Area::NONE; 2], |(tile, depth)| self.first_areas(tile, depth, chunk));
-            let fetches_right = right_after.len() <= MAX_FETCHED_BYTES
-                && right_after != self.right.area(index, depth.clone(), columns.clone());
-            let turns = columns.len().div_ceil(self.widths.panel) * depth.len() / STEPS_PER_TURN;
-            let chunks = rows.len().div_ceil(chunk);
-            // SAFETY: all ranges are within the product's sizes, and the rooms fit the blocking.
-            unsafe {
-                let panels = self.panels(index, depth.clone(), columns.clone());
-                for (number, first) in rows.clone().step_by(chunk).enumerate() {
-                    let (height, end) = (chunk.min(rows.end - first), rows.end.min(first + chunk));
-                    let left =
-                        self.left_rows(whole_left.from(first, depth.start), [height, depth.len()]);
-                    let left_next = match rows.end - end {
-                        _ if keeps_left => Area::NONE,
-                        0 => left_after,
-                        more => {
-                            whole_left.from(end, depth.start).area([more.min(chunk), depth.len()])
-                        }
-                    };
-                    let groups = height.div_ceil(self.strips_at_once * STRIP);
-                    for (group, own) in even_parts(height, self.strips_at_once * STRIP).enumerate()
-                    {
-                        let position = (index * m + first + own.start) * n + columns.start;
-                        self.ahead.clear();
-                        if fetches_right {
-                            self.ahead.push(
-                                right_after.part(number, chunks).part(group, groups),
-                                Intent::Read,
-                            );
-                        }
-                        self.ahead.push(left_next.part(group, groups), Intent::Read);
-                        if depth.end == k {
-                            let region = Region {
-                                start: position,
-                                rows: own.len(),
-                                columns: columns.len(),
-                                pitch: n,
-                            };
-                            self.machine.foresee(region, &mut self.ahead);
-                        }
-                        self.ahead.spread_over(turns * own.len().div_ceil(STRIP));
-                        // Rows that are finished in one go can take the place of those before.
-                        let results = tile.from(
-                            if k == depth.len() { 0 } else { first - rows.start + own.start },
-                            0,
-                        );
-                        for strip in even_parts(own.len(), STRIP) {
-                            let (left, results) = (
-                                left.from(own.start + strip.start, 0),
-                                results.from(strip.start, 0),
-                            );
-                            panels.multiply(
-                                self.arch,
-                                left,
-                                strip.len(),
-                                depth.clone(),
-                                results,
-                                &mut self.ahead,
-                            );
-                        }
-                        if depth.end == k {
-                            self.machine.run_matrix(
-                                position,
-                                [own.len(), columns.len()],
-                                n,
-                                results.start,
-                                pitch,
-                            );
-                        }
-                    }
+            // SAFETY: passed on from the caller, and the parts come in order.
+            unsafe { self.block(&tile, depth, after) };
+        }
+    }
+
+    /// Multiplies a tile's rows by its block at `depth`, and fetches what comes `after`.
+    #[inline(always)]
+    unsafe fn block(
+        &mut self,
+        tile: &Tile,
+        depth: Range<usize>,
+        after: Option<(&Tile, Range<usize>)>,
+    ) {
+        let (Tile { index, rows, columns }, at_once) = (tile, self.strips_at_once * STRIP);
+        let whole_left = self.left.get(*index).from(0, depth.start);
+        let chunk = if whole_left.has_plain_rows() { at_once } else { LEFT_ROWS };
+        // Rows that every tile reads are in the cache already.
+        let keeps_left =
+            rows.len() == self.dims.m && columns.start > 0 && whole_left.has_plain_rows();
+        let [left_after, right_after] =
+            after.map_or([Area::NONE; 2], |(tile, depth)| self.first_areas(tile, depth, chunk));
+        let fetches_right = right_after.len() <= MAX_FETCHED_BYTES
+            && right_after != self.right.area(*index, depth.clone(), columns.clone());
+        let right_after = if fetches_right { right_after } else { Area::NONE };
+        // SAFETY: the block is within the product's sizes.
+        let panels = unsafe { self.panels(*index, depth.clone(), columns.clone()) };
+        for (number, first) in rows.clone().step_by(chunk).enumerate() {
+            let height = chunk.min(rows.end - first);
+            // SAFETY: so are the rows.
+            let left = unsafe { self.left_rows(whole_left.from(first, 0), [height, depth.len()]) };
+            let left_next = match rows.end - first - height {
+                _ if keeps_left => Area::NONE,
+                0 => left_after,
+                more => whole_left.from(first + height, 0).area([more.min(chunk), depth.len()]),
+            };
+            let right_next = right_after.part(number, rows.len().div_ceil(chunk));
+            for (group, own) in even_parts(height, at_once).enumerate() {
+                self.ahead.clear();
+                for area in [right_next, left_next] {
+                    self.ahead.push(area.part(group, height.div_ceil(at_once)), Intent::Read);
                 }
+                let (left, rows) = (left.from(own.start, 0), first + own.start..first + own.end);
+                // SAFETY: passed on from the caller.
+                unsafe { self.strips(tile, rows, left, &panels, &depth) };
+            }
+        }
+    }
+
+    /// Adds `left × panels` to these `rows` of a tile, and after the last block runs the epilogue.
+    #[inline(always)]
+    unsafe fn strips(
+        &mut self,
+        tile: &Tile,
+        rows: Range<usize>,
+        left: Rows<T>,
+        panels: &Panels<T>,
+        depth: &Range<usize>,
+    ) {
+        let (MatmulDims { m, n, k, .. }, columns) = (self.dims, tile.columns.len());
+        let start = (tile.index * m + rows.start) * n + tile.columns.start;
+        if depth.end == k {
+            let region = Region { start, rows: rows.len(), columns, pitch: n };
+            self.machine.foresee(region, &mut self.ahead);
+        }
+        let turns = columns.div_ceil(self.widths.panel) * depth.len() / STEPS_PER_TURN;
+        self.ahead.spread_over(turns * rows.len().div_ceil(STRIP));
+        // Rows that are finished in one go can take the place of those before.
+        let first = if k == depth.len() { 0 } else { rows.start - tile.rows.start };
+        let pitch = columns.next_multiple_of(self.widths.vector);
+        let results = Rows { start: self.tile.as_mut_ptr::<T>(), pitch }.from(first, 0);
+        // SAFETY: the caller vouches for the rows, and the rooms fit the blocking.
+        unsafe {
+            for strip in even_parts(rows.len(), STRIP) {
+                let (left, results) = (left.from(strip.start, 0), results.from(strip.start, 0));
+                panels.multiply(
+                    self.arch,
+                    left,
+                    strip.len(),
+                    depth.clone(),
+                    results,
+                    &mut self.ahead,
+                );
+            }
+            if depth.end == k {
+                self.machine.run_matrix(start, [rows.len(), columns], n, results.start, pitch);
             }
         }
     }

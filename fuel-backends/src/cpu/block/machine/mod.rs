@@ -261,8 +261,8 @@ impl<'a> Machine<'a> {
     #[inline(always)]
     unsafe fn varying(&self, index: usize, spare: usize, shape: [usize; 2]) -> Lanes {
         match self.values[index] {
-            // SAFETY: passed on from the caller.
             lanes if lanes.is_uniform() => {
+                // SAFETY: passed on from the caller.
                 Lanes::packed(unsafe { self.filled_out(index, spare, shape) })
             }
             lanes => lanes,
