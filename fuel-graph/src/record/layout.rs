@@ -3,7 +3,7 @@
 //! The op is recorded on the arrays turned back, and its result is a transposed view in its turn.
 //! So no kernel has to turn anything, and the next op finds the same order.
 
-use fuel_core::{Result, shape::Sizes};
+use fuel_core::{Result, Shape, View, shape::Sizes};
 
 use super::Recorder;
 use crate::{
@@ -53,5 +53,19 @@ pub(super) fn places(order: &[usize]) -> Sizes {
 impl Recorder<'_> {
     pub(super) fn permute(self, value: &Value, order: &[usize]) -> Result<Value> {
         self.view(value, |view| view.permute(order))
+    }
+
+    /// A transposed `value` under `shape`, if only gaps in its memory keep that from being a view.
+    /// Whether a `cat` has gaps depends on what has been evaluated, and the order of a sum must not.
+    pub(super) fn reshape_without_gaps(
+        self,
+        value: &Value,
+        shape: &Shape,
+    ) -> Result<Option<Value>> {
+        let Some(order) = memory_order(value) else { return Ok(None) };
+        let in_order = self.permute(value, &order)?;
+        let dense = self.check(View::from(in_order.shape()).permute(&places(&order)))?;
+        let copied = |view| self.alias(&self.copy(&in_order)?, view, value.dtype());
+        dense.reshape(shape.dims()).map(copied).transpose()
     }
 }

@@ -36,7 +36,10 @@ impl Recorder<'_> {
         }
         match value.view().reshape(shape.dims()) {
             Some(view) => self.alias(value, view, value.dtype()),
-            None => self.alias(&self.copy(value)?, View::from(&shape), value.dtype()),
+            None => match self.reshape_without_gaps(value, &shape)? {
+                Some(reshaped) => Ok(reshaped),
+                None => self.alias(&self.copy(value)?, View::from(&shape), value.dtype()),
+            },
         }
     }
 

@@ -43,7 +43,7 @@ impl Runtime {
         let mut keep = |value: &Value| checked.extend(has_nans.then(|| value.clone()));
         let bases = roots(values.into_iter().inspect(|value| keep(value.borrow())));
         if bases.iter().any(Value::is_pending) {
-            self.compute(&bases, Want::Root)?;
+            self.compute(bases.clone(), Want::Root)?;
             budget::settle(self);
         }
         bases.iter().try_for_each(|base| match *base.state() {
@@ -107,18 +107,19 @@ impl Runtime {
                 return false;
             }
         }
-        if let Err(error) = self.compute(&pending, Want::No) {
+        if let Err(error) = self.compute(pending, Want::No) {
             tracing::debug!(%error, "a flush failed, and its nodes stay pending");
         }
         true
     }
 
-    fn compute(self: &Arc<Self>, roots: &[Value], want: Want) -> Result<()> {
+    /// It takes `roots`, as a second list of them would make each look held.
+    fn compute(self: &Arc<Self>, roots: Vec<Value>, want: Want) -> Result<()> {
         let mut jobs = Vec::new();
         self.attempt(roots, want, &mut jobs)?;
         while let Some(job) = jobs.pop() {
             match job {
-                Job::Compute(runtime, roots, want) => runtime.attempt(&roots, want, &mut jobs)?,
+                Job::Compute(runtime, roots, want) => runtime.attempt(roots, want, &mut jobs)?,
                 Job::Transfer(runtime, value) => runtime.receive(&value)?,
             }
         }
@@ -126,14 +127,19 @@ impl Runtime {
     }
 
     /// Computes `roots`, or adds to `jobs` another attempt and, on top, what must come before it.
-    fn attempt(self: &Arc<Self>, roots: &[Value], want: Want, jobs: &mut Vec<Job>) -> Result<()> {
-        let (program, mut bindings) = Program::flatten(roots, want, self.fusing());
+    fn attempt(
+        self: &Arc<Self>,
+        mut roots: Vec<Value>,
+        want: Want,
+        jobs: &mut Vec<Job>,
+    ) -> Result<()> {
+        let (program, mut bindings) = Program::flatten(&roots, want, self.fusing());
         if bindings.failures.is_empty() && bindings.transfers.is_empty() {
             return self.run(&program, &mut bindings);
         }
         spread_failures(&program, &bindings, |index| index);
-        let pending = roots.iter().filter(|root| root.is_pending()).cloned().collect();
-        self.defer(pending, want, &bindings.transfers, jobs);
+        roots.retain(Value::is_pending);
+        self.defer(roots, want, &bindings.transfers, jobs);
         Ok(())
     }
 

@@ -3,7 +3,7 @@
 use std::{
     fmt,
     ops::Deref,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use fuel_core::shape::ShapeWithOneHole;
@@ -13,7 +13,10 @@ use super::{
     record::{Edges, History, Record},
     snapshot,
 };
-use crate::{DType, Device, FloatDType, NdArray, Result, Shape, Tensor, WithDType, lazy::Call};
+use crate::{
+    DType, Device, FloatDType, NdArray, Result, Shape, Tensor, WithDType, lazy::Call,
+    tolerant::lock,
+};
 
 /// A slot that holds a tensor: a weight, say. It dereferences to its own [`Tensor`].
 ///
@@ -40,7 +43,7 @@ pub(crate) struct Slot {
 impl Slot {
     /// The value that `own`, which is one of this slot's tensors, now has.
     pub(super) fn value_of(&self, own: &Tensor) -> Value {
-        let stored = self.value.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let stored = lock(&self.value).clone();
         let value = snapshot::read(self.record.number, stored);
         if value.dtype() == own.dtype() {
             return value;
@@ -52,10 +55,7 @@ impl Slot {
     /// Returns the old value, so that it is dropped outside the lock.
     fn replace(&self, value: Value) -> Option<Value> {
         let value = snapshot::write(self.record.number, value)?;
-        Some(std::mem::replace(
-            &mut self.value.lock().unwrap_or_else(PoisonError::into_inner),
-            value,
-        ))
+        Some(std::mem::replace(&mut lock(&self.value), value))
     }
 }
 
@@ -204,12 +204,18 @@ impl Var {
         let call = Call::to("set");
         call.expect_alike(self, src)?;
         if let Some(History::Variable(slot)) = &self.0.history {
-            let value = call.cast(&src.detach(), slot.record.dtype)?;
-            // As a checkpoint restores it: the order of a sum can depend on the layout.
-            let is_row_major = value.node.view().is_contiguous();
-            slot.replace(if is_row_major { value.node } else { call.copy(&value)?.node });
+            slot.replace(call.as_restored(&call.cast(&src.detach(), slot.record.dtype)?)?.node);
         }
         Ok(())
+    }
+}
+
+impl Call {
+    /// `x`'s values in row-major order, as a checkpoint restores them. The order of a sum can depend
+    /// on the layout, and a resumed run must give the same bits.
+    pub(crate) fn as_restored(self, x: &Tensor) -> Result<Tensor> {
+        let x = x.detach();
+        if x.node.view().is_contiguous() { Ok(x) } else { self.copy(&x) }
     }
 }
 

@@ -116,3 +116,17 @@ fn indices_along_an_axis_of_one_fail_if_their_input_does() -> Result<()> {
     assert!(failing.argmax(1)?.eval().is_err() && failing.arg_sort_last_dim(true)?.eval().is_err());
     Ok(())
 }
+
+#[test]
+fn a_flush_across_devices_stores_no_intermediates() -> Result<()> {
+    let (from, to) = (private_cpu(), private_cpu());
+    let (batch, mut total) = (sample(64, &from)?, sample(64, &to)?);
+    let (turns, ops, bytes) = (2500, 8, 256);
+    for _ in 0..turns {
+        let term = (2..ops).try_fold(batch.to_device(&to)?, |term, _| term.sin())?;
+        total = (total + term)?;
+    }
+    let counters = to.counters();
+    assert!(counters.kernels > 0 && counters.peak_bytes < 2 * turns * bytes, "{counters:?}");
+    Ok(())
+}

@@ -26,7 +26,7 @@ const OPS: [(&str, Op); 14] = [
     ("the first minimum of all", |x| x.flatten_all()?.argmin(0)),
     ("a softmax of few terms", |x| softmax(&(x * 1000.)?, D::Minus1)),
     ("a flip", |x| x.flip(&[0, x.rank() - 1])),
-    ("a lookup", |x| x.index_select(&Tensor::new(&[2u32, 0, 2], x.device())?, 1)),
+    ("a lookup", |x| x.index_select(&Tensor::new([2u32, 0, 2], x.device())?, 1)),
     ("a gather", |x| x.gather(&x.abs()?.to_dtype(DType::U32)?, D::Minus1)),
 ];
 
@@ -53,5 +53,22 @@ fn so_do_their_gradients() -> Result<()> {
         values(loss.backward()?.get(&stored).unwrap())
     };
     assert!(gradient(stored.t()?)? == gradient(stored.t()?.copy()?)?);
+    Ok(())
+}
+
+#[test]
+fn spare_room_in_a_cat_changes_no_bits() -> Result<()> {
+    let part = |len| crate::sample((2, len, 512), &Device::Cpu);
+    let results = |is_stored: bool| -> Result<_> {
+        let earlier = Tensor::cat(&[part(3)?, part(4)?], 1)?;
+        if is_stored {
+            earlier.eval()?;
+        }
+        let all = Tensor::cat(&[earlier, part(1)?], 1)?;
+        let sums = all.permute((2, 0, 1))?.reshape((512, 16))?.sum(1)?;
+        let product = all.matmul(&crate::sample((512, 64), &Device::Cpu)?)?;
+        Ok([values(&sums)?, values(&product)?])
+    };
+    assert!(results(true)? == results(false)?);
     Ok(())
 }

@@ -48,7 +48,8 @@ impl Blocking {
         let threads =
             if dims.count().saturating_mul(k) < 2 * GRAIN { 1 } else { threads::available() };
         let narrow = panel.max(32);
-        let most_depth = match batch == 1 && SHALLOW_ROWS.contains(&m) && !copies_left {
+        // Whether a batch is folded into the rows can depend on what has been evaluated.
+        let most_depth = match SHALLOW_ROWS.contains(&(batch * m)) && !copies_left {
             true => SHALLOW_BYTES / (narrow * size_of::<T>()),
             false => MAX_DEPTH,
         };

@@ -125,6 +125,7 @@ impl Entry {
         };
         let weight = call.cast(&rule(&mut update)?.detach(), dtype)?;
         call.expect_alike(&self.var, &weight)?;
-        Ok((weight, update.buffers.iter().map(Tensor::detach).collect()))
+        let buffers = update.buffers.iter().map(|buffer| call.as_restored(buffer));
+        Ok((call.as_restored(&weight)?, buffers.collect::<Result<_>>()?))
     }
 }
