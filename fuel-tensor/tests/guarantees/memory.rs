@@ -81,7 +81,8 @@ fn memory_that_the_pool_keeps_idle_is_given_up_for_a_read() -> Result<()> {
 #[test]
 fn with_no_room_for_threads_the_caller_works_alone() -> Result<()> {
     let name = "memory::with_no_room_for_threads_the_caller_works_alone";
-    if is_child(name, "export RAYON_NUM_THREADS=250 && ulimit -v 400000") {
+    // No stack fits. Many small ones would use up the room, and any allocation could then abort.
+    if is_child(name, "export RUST_TEST_THREADS=1 RUST_MIN_STACK=1000000000 && ulimit -v 400000") {
         assert_eq!(spread(&[1 << 20])?.sum_all()?.to_scalar::<f32>()?, 524_288.);
     }
     Ok(())
