@@ -2,13 +2,15 @@
 
 use fuel_tensor::{D, DType, Device, Result, Tensor, Var, nn::ops::softmax};
 
+use crate::test_device;
+
 /// Small integers, whose sums are exact in any order.
 fn integers(shape: &[usize]) -> Result<Tensor> {
-    Tensor::randint(-3, 4, shape, &Device::Cpu)?.to_dtype(DType::F32)
+    Tensor::randint(-3, 4, shape, &test_device())?.to_dtype(DType::F32)
 }
 
-fn values(tensor: &Tensor) -> Result<(Vec<usize>, Vec<f64>)> {
-    Ok((tensor.dims().to_vec(), tensor.to_dtype(DType::F64)?.flatten_all()?.to_vec1()?))
+fn values(tensor: &Tensor) -> Result<(Vec<usize>, Vec<f32>)> {
+    Ok((tensor.dims().to_vec(), tensor.to_dtype(DType::F32)?.flatten_all()?.to_vec1()?))
 }
 
 type Op = fn(&Tensor) -> Result<Tensor>;
