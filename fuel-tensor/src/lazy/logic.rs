@@ -186,7 +186,7 @@ impl Call {
         diagonal: i64,
         on: &crate::Device,
     ) -> Result<Tensor> {
-        // Every device compares `F32` the fastest, and up to here it counts exactly.
+        // The CPU compares `F32` faster than `I64`, and up to here it counts exactly.
         let is_small = rows.saturating_add(columns) <= 1 << (f32::MANTISSA_DIGITS - 1);
         let counting = self.positions(rows.max(columns), on)?;
         let counting = if is_small { self.cast(&counting, DType::F32)? } else { counting };
