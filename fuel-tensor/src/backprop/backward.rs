@@ -9,6 +9,7 @@ use super::{
     GradStore, TensorId,
     record::{Edge, History, Record, Rule},
     recording,
+    total::{Share, Slice, Total},
 };
 use crate::{Error, Result, Shape, Tensor, lazy::Call};
 
@@ -51,7 +52,7 @@ impl Tensor {
 
 pub(crate) struct Pass {
     /// The gradients so far of the records still to visit, by number.
-    waiting: BTreeMap<u64, (Arc<Record>, Tensor)>,
+    waiting: BTreeMap<u64, (Arc<Record>, Total)>,
     store: GradStore,
     keeps_graph: bool,
 }
@@ -61,8 +62,10 @@ impl Pass {
         let mut pass = Self { waiting: BTreeMap::new(), store: GradStore::of(result), keeps_graph };
         recording(keeps_graph, || {
             pass.pass_to(result, gradient)?;
-            while let Some((_, (record, gradient))) = pass.waiting.pop_last() {
-                pass.visit(call, &record, &gradient)?;
+            while let Some((_, (record, total))) = pass.waiting.pop_last() {
+                if let Some(gradient) = record.call.as_one(|| total.finish(&record.shape))? {
+                    pass.visit(call, &record, &gradient)?;
+                }
             }
             Ok(pass.store)
         })
@@ -95,6 +98,9 @@ impl Pass {
                 Rule::ToInput(input, rule) => {
                     record.call.as_one(|| self.add(&input, &rule(gradient, &saved)?))?
                 }
+                Rule::ToViewed(input, view) => record.call.as_one(|| {
+                    self.add_share(&input, record.call.unview(gradient, &view, &input.shape)?)
+                })?,
                 Rule::Joint(rule) => rule(gradient, &saved, self)?,
             }
         }
@@ -109,21 +115,26 @@ impl Pass {
 
     fn add(&mut self, to: &Arc<Record>, gradient: &Tensor) -> Result<()> {
         // Undoing a broadcast is part of the op whose rule is running.
-        let gradient = Call::to("backward").sum_to(gradient, &to.shape)?.to_dtype(to.dtype)?;
-        if to.is_leaf {
-            return self.store.accumulate(TensorId::of_variable(to), gradient);
+        self.add_share(to, Share::Whole(Call::to("backward").sum_to(gradient, &to.shape)?))
+    }
+
+    fn add_share(&mut self, to: &Arc<Record>, mut share: Share) -> Result<()> {
+        let (Share::Whole(values) | Share::Slice(Slice { values, .. })) = &mut share;
+        *values = values.to_dtype(to.dtype)?;
+        if !to.is_leaf {
+            let entry = self.waiting.entry(to.number);
+            return entry.or_insert_with(|| (to.clone(), Total::default())).1.add(share);
         }
-        let total = match self.waiting.remove(&to.number) {
-            Some((_, earlier)) => (earlier + gradient)?,
-            None => gradient,
-        };
-        self.waiting.insert(to.number, (to.clone(), total));
-        Ok(())
+        // A variable's slices do not wait, or what they are computed from would live to the end.
+        let mut total = Total::default();
+        total.add(share)?;
+        let gradient = total.finish(&to.shape)?;
+        gradient.map_or(Ok(()), |it| self.store.accumulate(TensorId::of_variable(to), it))
     }
 
     /// Computes the gradients so far and `gradient`, which frees all that only they needed.
     pub(super) fn catch_up(&self, gradient: &Tensor) -> Result<()> {
-        let waiting = self.waiting.values().map(|(_, gradient)| gradient);
+        let waiting = self.waiting.values().flat_map(|(_, total)| total.tensors());
         let done = self.store.losses().iter().chain(self.store.in_order());
         crate::eval(&done.chain([gradient]).chain(waiting).collect::<Vec<_>>())
     }

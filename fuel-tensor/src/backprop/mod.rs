@@ -18,6 +18,7 @@ mod record;
 mod rules;
 mod snapshot;
 mod store;
+mod total;
 mod var;
 
 use std::cell::Cell;

@@ -10,6 +10,7 @@ use std::{
     },
 };
 
+use fuel_core::View;
 use fuel_graph::Value;
 use smallvec::SmallVec;
 
@@ -58,6 +59,8 @@ pub(super) type JointRule = dyn Fn(&Tensor, &[Tensor], &mut Pass) -> Result<()> 
 #[derive(Clone)]
 pub(super) enum Rule {
     ToInput(Arc<Record>, Arc<InputRule>),
+    /// The result is this view of the input's elements in row-major order.
+    ToViewed(Arc<Record>, Arc<View>),
     Joint(Arc<JointRule>),
 }
 
@@ -216,6 +219,13 @@ impl Derived {
             let saved = saved.into_iter().map(widen).collect::<Result<Vec<_>>>()?;
             rule(&widen(gradient)?, std::array::from_fn(|at| &saved[at]))
         })
+    }
+
+    pub(super) fn by_viewing(mut self, input: &Tensor, view: View) -> Self {
+        if let Some(record) = input.record().filter(|_| input.is_tracked()) {
+            self.push(Rule::ToViewed(record.clone(), Arc::new(view)), &[]);
+        }
+        self
     }
 
     pub(super) fn jointly(mut self, saved: &[&Tensor], rule: Arc<JointRule>) -> Self {

@@ -103,18 +103,10 @@ impl Tensor {
         let call = Call::to("unbind");
         let axis = call.axis(self, dim)?;
         let mut entries = call.check(fuel_core::backend::HostData::empty_vec(self.dims()[axis]))?;
-        // A part's gradient is padded to the size of what it was cut from, so halving keeps the
-        // backward pass from growing with the square of the length.
-        let mut uncut = vec![self.unchanged()];
-        while let Some(part) = uncut.pop() {
-            match part.dims()[axis] {
-                0 => {}
-                1 => entries.push(call.squeeze(&part, &[axis])?),
-                len => uncut.extend([
-                    call.narrow(&part, axis, len / 2, len - len / 2)?,
-                    call.narrow(&part, axis, 0, len / 2)?,
-                ]),
-            }
+        // The slices of a gradient wait to be joined at a view, and not at a variable.
+        let whole = call.view(self, |view| Ok(view.clone()))?;
+        for index in 0..self.dims()[axis] {
+            entries.push(call.squeeze(&call.narrow(&whole, axis, index, 1)?, &[axis])?);
         }
         Ok(entries)
     }

@@ -235,3 +235,28 @@ fn streams_hold_back_what_is_not_yet_matched() -> Result<()> {
     assert_eq!(step(piece(20., 21.)?, piece(2., 9.)?)?, Some(vec![10., 17.]));
     Ok(())
 }
+
+#[test]
+fn a_sequence_gives_the_states_and_gradients_of_its_steps() -> Result<()> {
+    fn compare(layer: &impl nn::RNN, weights: &nn::VarMap) -> Result<()> {
+        let input = fuel_tensor::Var::randn(0f64, 1., (2, 5, 3), &Device::Cpu)?;
+        let mut states = vec![layer.zero_state(2)?];
+        for step in input.unbind(1)? {
+            states.push(layer.step(&step, &states[states.len() - 1])?);
+        }
+        let all = |states: &[_]| {
+            let outputs = layer.states_to_tensor(states)?;
+            let (gradients, variables) = (outputs.sqr()?.backward()?, weights.all_vars());
+            let gradients = variables.iter().chain([&input]).map(|it| gradients.get(it).unwrap());
+            let flat = gradients.chain([&outputs]).map(Tensor::flatten_all);
+            Tensor::cat(&flat.collect::<Result<Vec<_>>>()?, 0)
+        };
+        let difference = (all(&states[1..])? - all(&layer.seq(&input)?)?)?;
+        assert!(difference.abs()?.max_all()?.to_scalar::<f64>()? < 1e-12);
+        Ok(())
+    }
+    let [first, second] = [(); 2].map(|()| nn::VarMap::new());
+    let builder = |weights| nn::VarBuilder::from_varmap(weights, DType::F64, &Device::Cpu);
+    compare(&nn::lstm(3, 4, Default::default(), builder(&first))?, &first)?;
+    compare(&nn::gru(3, 4, Default::default(), builder(&second))?, &second)
+}

@@ -137,3 +137,34 @@ fn a_wrong_rule_is_an_error_and_never_a_zero() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn slices_add_up_however_they_overlap() -> Result<()> {
+    let x = Var::new([[1f32, 2., 3., 4.], [5., 6., 7., 8.]], CPU)?;
+    let y = x.sqr()?;
+    let slices = [(1, 3, 1), (1, 0, 2), (0, 1, 1), (1, 1, 2), (1, 0, 2)];
+    let mut loss = (y.sum_all()? + y.narrow(0, 0, 1)?.narrow(1, 2, 1)?.sum_all()?)?;
+    for (axis, start, len) in slices {
+        loss = (loss + y.narrow(axis, start, len)?.sum_all()?)?;
+    }
+    let first = loss.backward_with_graph()?;
+    let second = first.get(&x).unwrap().backward()?;
+    assert_eq!(gradient(&second, &x), [6., 8., 6., 4., 8., 10., 6., 6.]);
+    assert_eq!(gradient(&first, &x), [6., 16., 18., 16., 40., 60., 42., 48.]);
+    Ok(())
+}
+
+#[test]
+fn the_gradient_of_a_loop_over_a_sequence_moves_bytes_in_proportion_to_its_length() -> Result<()> {
+    let bytes = |steps: usize| -> Result<u64> {
+        let x = Var::ones((steps, 64), DType::F32, CPU)?;
+        let (y, mut state) = (x.sqr()?, Tensor::zeros(64, DType::F32, CPU)?);
+        for (step, own) in x.unbind(0)?.iter().enumerate() {
+            state = (state + y.get(step)? * own)?.tanh()?;
+        }
+        let plan = state.backward()?.get(&x).unwrap().explain()?;
+        Ok(plan.kernels().iter().map(|kernel| kernel.summary.bytes).sum())
+    };
+    assert!(bytes(400)? < 5 * bytes(100)?);
+    Ok(())
+}

@@ -6,18 +6,27 @@ use fuel_core::{
     shape::Sizes,
 };
 
-use crate::{Result, Shape, Tensor, lazy::Call};
+use crate::{
+    Result, Shape, Tensor,
+    backprop::total::{Share, Slice},
+    lazy::Call,
+};
 
 impl Call {
     /// `y` is `view` of `x`'s elements in row-major order.
     pub(crate) fn derive_view(self, x: &Tensor, view: View, y: &Tensor) -> Tensor {
-        let shape = x.shape().clone();
-        self.derive(y).by(x, [], move |g, []| self.unview(g, &view, &shape)).finish()
+        self.derive(y).by_viewing(x, view).finish()
     }
 
-    fn unview(self, g: &Tensor, view: &View, shape: &Shape) -> Result<Tensor> {
+    /// What `g`, the gradient of `view`, adds to that of a tensor of `shape`.
+    pub(in crate::backprop) fn unview(
+        self,
+        g: &Tensor,
+        view: &View,
+        shape: &Shape,
+    ) -> Result<Share> {
         if g.elem_count() == 0 {
-            return self.constant_like(g, 0, shape.clone());
+            return self.constant_like(g, 0, shape.clone()).map(Share::Whole);
         }
         let is_repeat = |axis: &usize| view.strides()[*axis] == 0 && view.dims()[*axis] > 1;
         let repeats: Sizes = (0..view.rank()).filter(is_repeat).collect();
@@ -29,18 +38,22 @@ impl Call {
         let strides = order.iter().map(|&axis| view.strides()[axis]);
         let seen = View::new(g.dims().iter().copied().zip(strides), view.offset());
         if seen.is_contiguous() && seen.count() == shape.elem_count() {
-            return g.reshape(shape);
+            return g.reshape(shape).map(Share::Whole);
         }
-        if let Some(ranges) = as_box(&seen, shape) {
-            let inner = g.reshape(ranges.iter().map(|&(_, len)| len).collect::<Shape>())?;
-            return ranges.into_iter().enumerate().try_fold(inner, |g, (axis, (start, len))| {
-                g.pad_with_zeros(axis, start, shape.dims()[axis] - start - len)
-            });
+        if let Some(ranges) = as_box(&seen, shape)
+            && let Some(axis) = (0..ranges.len()).find(|&at| ranges[at].1 < shape.dims()[at])
+        {
+            let mut values = g.reshape(ranges.iter().map(|&(_, len)| len).collect::<Shape>())?;
+            for (at, &(start, len)) in ranges.iter().enumerate().skip(axis + 1) {
+                values = values.pad_with_zeros(at, start, shape.dims()[at] - start - len)?;
+            }
+            return Ok(Share::Slice(Slice { axis, start: ranges[axis].0, values }));
         }
         let positions = self.positions(shape.elem_count(), g.device())?;
         let places = self.view(&positions, |_| Ok(seen.clone()))?.flatten_all()?;
         let zeros = self.constant_like(&g, 0, shape.elem_count().into())?;
-        self.scatter(ScatterOp::Add, &zeros, &places, &g.flatten_all()?, 0)?.reshape(shape)
+        let sums = self.scatter(ScatterOp::Add, &zeros, &places, &g.flatten_all()?, 0)?;
+        sums.reshape(shape).map(Share::Whole)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The gated recurrent unit.
 
-use super::{Gates, RNN};
+use super::{Advance, Gates, RNN};
 use crate::{
     Result, Tensor,
     lazy::Call,
@@ -73,6 +73,18 @@ impl GRU {
     pub fn config(&self) -> &GRUConfig {
         &self.config
     }
+
+    fn advance(&self, call: Call) -> impl Advance<GRUState> {
+        move |input: &Tensor, of_input: &Tensor, state: &GRUState| {
+            let of_hidden = self.gates.project_hidden(call, input, &state.h)?;
+            let (of_input, of_hidden) =
+                (self.gates.split(of_input)?, self.gates.split(&of_hidden)?);
+            let [recall, keep] = [0, 1].map(|gate| (&of_input[gate] + &of_hidden[gate])?.sigmoid());
+            let candidate = (&of_input[2] + recall? * &of_hidden[2])?.tanh()?;
+            let kept = (keep? * (call.widen_beside(input, &state.h)? - &candidate)?)?;
+            Ok(GRUState { h: (candidate + kept)?.to_dtype(input.dtype())? })
+        }
+    }
 }
 
 /// [`GRU::new`].
@@ -92,13 +104,13 @@ impl RNN for GRU {
     #[track_caller]
     fn step(&self, input: &Tensor, state: &GRUState) -> Result<GRUState> {
         let call = Call::to("gru");
-        call.as_one(|| {
-            let [of_input, of_hidden] = self.gates.project(call, input, &state.h)?;
-            let [recall, keep] = [0, 1].map(|gate| (&of_input[gate] + &of_hidden[gate])?.sigmoid());
-            let candidate = (&of_input[2] + recall? * &of_hidden[2])?.tanh()?;
-            let kept = (keep? * (call.widen_beside(input, &state.h)? - &candidate)?)?;
-            Ok(GRUState { h: (candidate + kept)?.to_dtype(input.dtype())? })
-        })
+        self.gates.step(call, input, state, self.advance(call))
+    }
+
+    #[track_caller]
+    fn seq_init(&self, input: &Tensor, init_state: &GRUState) -> Result<Vec<GRUState>> {
+        let call = Call::to("gru");
+        self.gates.steps(call, input, init_state, self.advance(call))
     }
 
     /// `[batch, steps · hidden_dim]`, as in candle.

@@ -1,6 +1,6 @@
 //! Long short-term memory.
 
-use super::{Gates, RNN};
+use super::{Advance, Gates, RNN};
 use crate::{
     Result, Tensor,
     lazy::Call,
@@ -116,6 +116,18 @@ impl LSTM {
     pub fn config(&self) -> &LSTMConfig {
         &self.config
     }
+
+    fn advance(&self, call: Call) -> impl Advance<LSTMState> {
+        move |input: &Tensor, of_input: &Tensor, state: &LSTMState| {
+            let sums = (of_input + self.gates.project_hidden(call, input, &state.h)?)?;
+            let gates = self.gates.split(&sums)?;
+            let [admit, keep, candidate, emit] = std::array::from_fn(|gate| &gates[gate]);
+            let kept = (keep.sigmoid()? * call.widen_beside(input, &state.c)?)?;
+            let cell = (kept + admit.sigmoid()? * candidate.tanh()?)?;
+            let hidden = (emit.sigmoid()? * cell.tanh()?)?;
+            Ok(LSTMState::new(hidden.to_dtype(input.dtype())?, cell.to_dtype(input.dtype())?))
+        }
+    }
 }
 
 /// [`LSTM::new`].
@@ -136,15 +148,13 @@ impl RNN for LSTM {
     #[track_caller]
     fn step(&self, input: &Tensor, state: &LSTMState) -> Result<LSTMState> {
         let call = Call::to("lstm");
-        call.as_one(|| {
-            let [of_input, of_hidden] = self.gates.project(call, input, &state.h)?;
-            let [admit, keep, candidate, emit] =
-                std::array::from_fn(|gate| &of_input[gate] + &of_hidden[gate]);
-            let kept = (keep?.sigmoid()? * call.widen_beside(input, &state.c)?)?;
-            let cell = (kept + admit?.sigmoid()? * candidate?.tanh()?)?;
-            let hidden = (emit?.sigmoid()? * cell.tanh()?)?;
-            Ok(LSTMState::new(hidden.to_dtype(input.dtype())?, cell.to_dtype(input.dtype())?))
-        })
+        self.gates.step(call, input, state, self.advance(call))
+    }
+
+    #[track_caller]
+    fn seq_init(&self, input: &Tensor, init_state: &LSTMState) -> Result<Vec<LSTMState>> {
+        let call = Call::to("lstm");
+        self.gates.steps(call, input, init_state, self.advance(call))
     }
 
     /// `[batch, steps, hidden_dim]`.

@@ -73,14 +73,53 @@ impl<const COUNT: usize> Gates<COUNT> {
         call.constant_like(self.of_hidden.weight(), 0, (batch, self.width).into())
     }
 
-    /// What the input adds to each gate and what the hidden state does, in their compute type.
-    fn project(&self, call: Call, input: &Tensor, hidden: &Tensor) -> Result<[Vec<Tensor>; 2]> {
-        call.expect_float(input)?;
-        let gates = |layer: &Linear, x: &Tensor| {
-            let widen = |other: &Tensor| call.widen_beside(input, other);
-            let layer = Linear::new(widen(layer.weight())?, layer.bias().map(widen).transpose()?);
-            layer.forward(&widen(x)?)?.split(&[self.width; COUNT], D::Minus1)
-        };
-        Ok([gates(&self.of_input, input)?, gates(&self.of_hidden, hidden)?])
+    /// The state that `advance` makes of `state`, `input` and what that adds to the gates.
+    fn step<S>(
+        &self,
+        call: Call,
+        input: &Tensor,
+        state: &S,
+        advance: impl Advance<S>,
+    ) -> Result<S> {
+        call.as_one(|| advance(input, &project(call, &self.of_input, input, input)?, state))
     }
+
+    /// [`step`](Self::step) for each of `[batch, steps, features]`, projected as one product.
+    fn steps<S>(
+        &self,
+        call: Call,
+        input: &Tensor,
+        first: &S,
+        advance: impl Advance<S>,
+    ) -> Result<Vec<S>> {
+        call.as_one(|| {
+            input.dims3()?;
+            let mut states = Vec::new();
+            for own in project(call, &self.of_input, input, &input.transpose(0, 1)?)?.unbind(0)? {
+                states.push(advance(input, &own, states.last().unwrap_or(first))?);
+            }
+            Ok(states)
+        })
+    }
+
+    /// What `hidden` adds to the gates.
+    fn project_hidden(&self, call: Call, input: &Tensor, hidden: &Tensor) -> Result<Tensor> {
+        project(call, &self.of_hidden, input, hidden)
+    }
+
+    fn split(&self, gates: &Tensor) -> Result<Vec<Tensor>> {
+        gates.split(&[self.width; COUNT], D::Minus1)
+    }
+}
+
+/// From the input, for its dtype, what it adds to the gates, and a state, to the next state.
+trait Advance<S>: Fn(&Tensor, &Tensor, &S) -> Result<S> {}
+
+impl<S, F: Fn(&Tensor, &Tensor, &S) -> Result<S>> Advance<S> for F {}
+
+/// `layer` of `x`, in the compute type of `input`.
+fn project(call: Call, layer: &Linear, input: &Tensor, x: &Tensor) -> Result<Tensor> {
+    call.expect_float(input)?;
+    let widen = |other: &Tensor| call.widen_beside(input, other);
+    Linear::new(widen(layer.weight())?, layer.bias().map(widen).transpose()?).forward(&widen(x)?)
 }
