@@ -34,7 +34,11 @@ pub fn build(task: &Task, device: &Device) -> anyhow::Result<Forward> {
         "prompt" | "decode" => {
             let (decoder, mut cache) = engine::load_decoder(model()?, &device)?;
             if let Some(past) = engine::safetensors::load(&task.weights, &device)?.get("past") {
-                engine::finish(&decoder(past, &mut cache)?)?;
+                // The last token goes by itself, so that the cache is as it is in a run of tokens.
+                let last = past.dim(1)? - 1;
+                for (start, len) in [(0, last), (last, 1)].into_iter().filter(|part| part.1 > 0) {
+                    engine::finish(&decoder(&past.narrow(1, start, len)?, &mut cache)?)?;
+                }
             }
             Box::new(move |t| decoder(&t["tokens"], &mut cache.clone()))
         }

@@ -88,11 +88,16 @@ pub(crate) enum MapOp {
 #[derive(Default)]
 pub(crate) struct Filling {
     pub count: usize,
-    /// Whether a later `Cat` has the room that follows.
-    pub is_extended: AtomicBool,
+    /// The claim of the last `Cat` that took the room that follows.
+    pub extension: Mutex<Option<Weak<Claim>>>,
+    /// Its own claim on the room after an earlier one.
+    pub _claim: Option<Arc<Claim>>,
     /// Whether an evaluation has begun to write it. Another must leave that one's buffer alone.
     pub is_started: AtomicBool,
 }
+
+/// It lives as long as a `Cat` that has taken up spare room.
+pub(crate) struct Claim;
 
 /// The families that the planner need know nothing more of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,14 +1,14 @@
 //! Concatenation. A result that is added to again and again, as a cache of keys is, gets spare room.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::Arc;
 
 use fuel_core::{DType, Error, Result, Shape, View, shape::MAX_RANK};
 use smallvec::smallvec;
 
 use super::{Recorder, elementwise::inlined};
 use crate::{
-    Value,
-    node::{Filling, Input, Inputs, Op, State},
+    Value, lock,
+    node::{Claim, Filling, Input, Inputs, Op, State},
 };
 
 impl Recorder<'_> {
@@ -43,8 +43,11 @@ impl Recorder<'_> {
         let is_append = dtype == first.dtype() && total <= 2 * kept;
         let earlier = (is_append && self.runtime.backend().appends_in_place())
             .then(|| stored_cat(first, axis));
-        let (room, inputs) = match earlier.flatten() {
-            Some(base) if base.shape().dims()[axis] >= total && claim_room(&base) => {
+        let earlier = earlier.flatten();
+        let roomy = earlier.as_ref().filter(|base| base.shape().dims()[axis] >= total);
+        let _claim = roomy.and_then(claim_room);
+        let (room, inputs) = match earlier {
+            Some(base) if _claim.is_some() => {
                 let room = base.shape().clone();
                 let mut inputs = self.places(&parts[1..], &room, axis, kept, dtype)?;
                 inputs.insert(0, Input::Value(base));
@@ -59,7 +62,7 @@ impl Recorder<'_> {
                 (room, inputs)
             }
         };
-        let filling = Filling { count: shape.elem_count(), ..Filling::default() };
+        let filling = Filling { count: shape.elem_count(), _claim, ..Filling::default() };
         let buffer = self.work(Op::Cat(filling), room, dtype, inputs)?;
         self.view(&buffer, |view| view.narrow(axis, 0, total))
     }
@@ -102,7 +105,16 @@ fn stored_cat(value: &Value, axis: usize) -> Option<Value> {
     (is_all && matches!(*base.state(), State::Ready(..))).then(|| base.clone())
 }
 
-/// Whether this is the first claim on the room after what `base` has filled. A second must copy.
-fn claim_room(base: &Value) -> bool {
-    matches!(base.op(), Op::Cat(filling) if !filling.is_extended.swap(true, Relaxed))
+/// A claim on the room after what `base` has filled, unless something can still read that room.
+fn claim_room(base: &Value) -> Option<Arc<Claim>> {
+    let Op::Cat(filling) = base.op() else { return None };
+    let mut extension = lock(&filling.extension);
+    // What was built on an earlier claimant keeps that alive while pending, and then the buffer.
+    let is_taken = extension.as_ref().is_some_and(|earlier| {
+        earlier.strong_count() > 0
+            || !matches!(&*base.state(), State::Ready(buffer, _) if Arc::strong_count(buffer) == 1)
+    });
+    let claim = (!is_taken).then(|| Arc::new(Claim))?;
+    *extension = Some(Arc::downgrade(&claim));
+    Some(claim)
 }

@@ -56,6 +56,31 @@ fn branches_and_rollbacks_do_not_see_each_other() -> Result<()> {
 }
 
 #[test]
+fn the_room_of_a_branch_is_used_again_once_nothing_can_read_it() -> Result<()> {
+    let device = test_device();
+    let trunk = grown(9, &device)?;
+    let branch = |from: &Tensor, token| Tensor::cat(&[from, &entry(token, &device)?], 2);
+    for token in 20..23 {
+        drop(branch(&trunk, 10)?);
+        let draft = branch(&trunk, token)?;
+        assert_eq!(kernels(&[&draft])?, 1, "the trunk is not copied");
+        assert_eq!(values(&draft)?, at_once((0..9).chain([token]), &device)?);
+    }
+    for is_stored in [false, true] {
+        let draft = branch(&trunk, 30)?;
+        draft.eval()?;
+        let longer = branch(&draft, 31)?;
+        drop(draft);
+        if is_stored {
+            longer.eval()?;
+        }
+        assert_eq!(values(&branch(&trunk, 40)?)?, at_once((0..9).chain([40]), &device)?);
+        assert_eq!(values(&longer)?, at_once((0..9).chain([30, 31]), &device)?);
+    }
+    Ok(())
+}
+
+#[test]
 fn an_entry_may_be_computed_from_the_cache_that_it_joins() -> Result<()> {
     let mut series = Tensor::new([1i32, 1], &test_device())?;
     for len in 2..20 {
