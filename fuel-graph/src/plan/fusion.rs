@@ -266,6 +266,17 @@ impl Fuser<'_> {
         {
             return None;
         }
+        // A kernel has one head, so what can end another's does. A long sum of products then needs
+        // two buffers, and not one for each.
+        let is_head =
+            |edge: &Edge| edge.reading == Reading::Whole && self.dag.takes_epilogue(edge.source);
+        if vertex.is_step()
+            && self.tails[index] == Some(Tail::OfHead)
+            && group.axis.is_none()
+            && group.loads.iter().any(is_head)
+        {
+            return None;
+        }
         group.other_operands += usize::from(stored);
         group.needed_by = group.needed_by.min(later_reader.unwrap_or(usize::MAX));
         group.loads.retain(|edge| edge.source != index);

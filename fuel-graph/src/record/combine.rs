@@ -40,9 +40,10 @@ impl Recorder<'_> {
         if let Some(order) = layout::memory_order(value)
             && (reduced.len() == 1 || !op.gives_index())
         {
-            let places = layout::places(&order);
-            let axes: Sizes = reduced.iter().map(|&axis| places[axis]).collect();
-            return self.permute(&self.reduce(op, &self.permute(value, &order)?, &axes)?, &places);
+            return self.in_order(&order, |turn, places| {
+                let axes: Sizes = reduced.iter().map(|&axis| places[axis]).collect();
+                self.reduce(op, &turn(value)?, &axes)
+            });
         }
         let span = reduced[0]..reduced[reduced.len() - 1] + 1;
         let spanned = Axis::of(dims, span);

@@ -154,13 +154,15 @@ impl Recorder<'_> {
         mut inputs: Inputs,
         order: &[usize],
     ) -> Result<Value> {
-        for input in &mut inputs {
-            if let Input::Value(value) = input {
-                *value = self.permute(value, order)?;
+        self.in_order(order, |turn, _| {
+            for input in &mut inputs {
+                if let Input::Value(value) = input {
+                    *value = turn(value)?;
+                }
             }
-        }
-        let shape = order.iter().map(|&axis| shape.dims()[axis]).collect();
-        self.permute(&self.work(Op::Map(op), shape, dtype, inputs)?, &layout::places(order))
+            let shape = order.iter().map(|&axis| shape.dims()[axis]).collect();
+            self.work(Op::Map(op), shape, dtype, inputs)
+        })
     }
 }
 

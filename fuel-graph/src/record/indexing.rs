@@ -9,7 +9,7 @@ use smallvec::smallvec;
 use super::{Recorder, arithmetic, layout};
 use crate::{
     Value,
-    node::{Head, Inputs, Op},
+    node::{Head, Input, Inputs, Op},
 };
 
 impl Recorder<'_> {
@@ -19,9 +19,9 @@ impl Recorder<'_> {
         self.check_indices(source, indices, axis)?;
         let inputs: Inputs = smallvec![source.into(), indices.into()];
         if let Some(order) = layout::shared_order(&inputs) {
-            let (source, indices) = (self.permute(source, &order)?, self.permute(indices, &order)?);
-            let places = layout::places(&order);
-            return self.permute(&self.gather(&source, &indices, places[axis])?, &places);
+            return self.in_order(&order, |turn, places| {
+                self.gather(&turn(source)?, &turn(indices)?, places[axis])
+            });
         }
         let op = Op::Head(Head::Gather, Geometry::Indexed(axis));
         self.work(op, indices.shape().clone(), source.dtype(), inputs)
@@ -49,7 +49,8 @@ impl Recorder<'_> {
             return self.cast(base, dtype);
         }
         let op = Op::Head(Head::Scatter(op), Geometry::Indexed(axis));
-        let inputs = smallvec![base.into(), indices.into(), updates.into()];
+        let inputs =
+            smallvec![Input::Value(self.stored_once(base)?), indices.into(), updates.into()];
         self.work(op, base.shape().clone(), dtype, inputs)
     }
 
@@ -65,6 +66,13 @@ impl Recorder<'_> {
             1 => self.zero_indices(value),
             _ => self.along(Head::Sort { descending }, value, axis, DType::U32),
         }
+    }
+
+    /// `value`, or for a constant a view of one element, so that a head need not wait for them all.
+    fn stored_once(self, value: &Value) -> Result<Value> {
+        let Op::Constant(scalar) = *value.op() else { return Ok(value.clone()) };
+        let one = self.copy(&self.constant(scalar, value.dtype(), ().into())?)?;
+        self.broadcast(&one, value.shape())
     }
 
     fn along(self, head: Head, value: &Value, axis: usize, dtype: DType) -> Result<Value> {

@@ -44,7 +44,7 @@ pub(super) fn shared_order(inputs: &[Input]) -> Option<Sizes> {
 }
 
 /// Where `order` puts each axis.
-pub(super) fn places(order: &[usize]) -> Sizes {
+fn places(order: &[usize]) -> Sizes {
     let mut places = Sizes::from_slice(order);
     order.iter().enumerate().for_each(|(place, &axis)| places[axis] = place);
     places
@@ -53,6 +53,17 @@ pub(super) fn places(order: &[usize]) -> Sizes {
 impl Recorder<'_> {
     pub(super) fn permute(self, value: &Value, order: &[usize]) -> Result<Value> {
         self.view(value, |view| view.permute(order))
+    }
+
+    /// What `record` makes, turned back from `order`. It gets a function that puts an operand's axes
+    /// in that order, and the place there of each axis.
+    pub(super) fn in_order(
+        self,
+        order: &[usize],
+        record: impl FnOnce(&dyn Fn(&Value) -> Result<Value>, &[usize]) -> Result<Value>,
+    ) -> Result<Value> {
+        let places = places(order);
+        self.permute(&record(&|value| self.permute(value, order), &places)?, &places)
     }
 
     /// A transposed `value` under `shape`, if only gaps in its memory keep that from being a view.

@@ -87,3 +87,27 @@ fn what_is_stored_and_then_summed_ends_its_product() -> Result<()> {
     assert_eq!(values(&sums), [200.; 20]);
     Ok(())
 }
+
+#[test]
+fn the_gradient_of_a_weight_that_is_used_at_each_step_takes_a_few_buffers() -> Result<()> {
+    const WIDTH: usize = 128;
+    let peak = peak_bytes(0., |device| {
+        let layer =
+            nn::Linear::new(Var::randn(0f32, 0.1, (WIDTH, WIDTH), device)?.into_inner(), None);
+        let first = Tensor::randn(0f32, 1., (2, WIDTH), device)?;
+        (0..30).try_fold(first, |x, _| x.apply(&layer)?.tanh())?.sum_all()
+    })?;
+    assert!(peak < 5 * WIDTH * WIDTH * 4, "{peak}");
+    Ok(())
+}
+
+#[test]
+fn the_gradient_of_a_table_takes_one_buffer() -> Result<()> {
+    let peak = peak_bytes(0., |device| {
+        let table = Var::randn(0f32, 1., (1000, 16), device)?;
+        table.eval()?;
+        table.embedding(&Tensor::new([3u32, 7, 3], device)?)?.sum_all()
+    })?;
+    assert!(peak < 1000 * 16 * 4 * 5 / 2, "{peak}");
+    Ok(())
+}
