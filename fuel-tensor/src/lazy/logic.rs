@@ -193,7 +193,8 @@ impl Call {
         let row = self.reshape(&self.narrow(&counting, 0, 0, rows)?, (rows, 1))?;
         let column = self.narrow(&counting, 0, 0, columns)?;
         let diagonal = diagonal.clamp(-(rows as i64), columns as i64);
-        self.compare(op, &column, &self.binary(BinaryOp::Add, &row, diagonal)?)
+        let row = if diagonal == 0 { row } else { self.binary(BinaryOp::Add, &row, diagonal)? };
+        self.compare(op, &column, &row)
     }
 
     fn triangle(self, x: &Tensor, op: CompareOp, diagonal: i64) -> Result<Tensor> {

@@ -1,7 +1,7 @@
 //! Pooling.
 
 use fuel_core::{
-    DType, Error, Result, Shape,
+    Error, Result, Shape,
     kernel::{BinaryOp, PoolOp},
 };
 
@@ -160,23 +160,24 @@ impl Call {
             return self.refuse(Error::Shape(format!("{count} windows of {len} are too many")));
         }
         // Window `i` runs from ⌊i · len / count⌋ to ⌈(i + 1) · len / count⌉.
-        let size = len / count + 2;
-        let scaled = self.positions((count, 1), x.device())?;
-        let scaled = self.binary(BinaryOp::Mul, &scaled, len as i64)?;
-        let divide = |x: &Tensor| self.binary(BinaryOp::Div, x, count as i64);
-        let starts = divide(&scaled)?;
-        let lasts = divide(&self.binary(BinaryOp::Add, &scaled, len as i64 - 1)?)?;
-        let taps = (&starts + self.positions(size, x.device())?)?;
-        let windows = x.index_select(&taps.minimum(&lasts)?.flatten_all()?, axis)?;
+        let window = |index: usize| index * len / count..((index + 1) * len).div_ceil(count);
+        let size = (len - 1).div_ceil(count) + 1;
+        let tap = |at: usize| (window(at / size).start + at % size, window(at / size).end);
+        let taps = || (0..count.saturating_mul(size)).map(tap);
+        let sources =
+            Tensor::from_iter(taps().map(|(at, end)| at.min(end - 1) as i64), x.device())?;
+        let windows = x.index_select(&sources, axis)?;
         if pooling == Max {
             let size = if axis == 2 { [size, 1] } else { [1, size] };
             return self.slide(Max, &windows, size, size, [0; 2]);
         }
         let (before, after) = (&x.dims()[..axis], &x.dims()[axis + 1..]);
         let windows = windows.reshape(Shape::from(before).extend(&[count, size]).extend(after))?;
-        let beside = |table: Tensor| if axis == 2 { table.unsqueeze(2) } else { Ok(table) };
-        let lengths = ((&lasts - &starts)? + 1.)?.to_dtype(DType::I32)?.to_dtype(x.dtype())?;
-        let inside = self.select(&beside(taps.le(&lasts)?)?, &windows, 0.)?;
-        (inside.sum_keepdim(axis + 1)? / beside(lengths)?)?.squeeze(axis + 1)
+        let beside = |width: usize| Shape::from(&[count, width, 1][..5 - axis]);
+        let lengths = Tensor::from_iter((0..count).map(|at| window(at).len() as u32), x.device())?;
+        let is_inside = Tensor::from_iter(taps().map(|(at, end)| u8::from(at < end)), x.device())?;
+        let (lengths, is_inside) = (lengths.reshape(beside(1))?, is_inside.reshape(beside(size))?);
+        let inside = self.select(&is_inside, &windows, 0.)?;
+        (inside.sum_keepdim(axis + 1)? / lengths.to_dtype(x.dtype())?)?.squeeze(axis + 1)
     }
 }
