@@ -1,6 +1,6 @@
 //! What the CPU backend keeps in a [`Buffer`](fuel_core::backend::Buffer).
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use fuel_core::{DType, Result, View, backend::HostData};
 
@@ -20,6 +20,8 @@ pub(super) struct CpuBuffer {
 enum Memory {
     Pooled(Block),
     Adopted(HostData),
+    /// Part of a mapped file, and its aligned copy once that has been needed.
+    Misaligned(HostData, OnceLock<Block>),
 }
 
 /// A view that has been the right side of a product, and from its second time its packed form.
@@ -48,23 +50,47 @@ impl CpuBuffer {
         Ok(Self { memory: Memory::Pooled(Block::new(len)?), dtype, len, packs: Mutex::default() })
     }
 
-    /// Keeps `data` itself, unless it is misaligned.
+    /// Keeps `data` itself if it can.
     pub fn adopt(dtype: DType, data: HostData) -> Result<Self> {
-        let (len, aligned) =
+        let (len, is_aligned) =
             (data.len(), data.as_ptr().addr().is_multiple_of(dtype.size_in_bytes()));
-        let memory = if aligned && !guard::is_on() {
-            Memory::Adopted(data)
-        } else {
-            Memory::copy_of(&data)?
+        let memory = match is_aligned {
+            true if !guard::is_on() => Memory::Adopted(data),
+            false if data.can_page_out() => Memory::Misaligned(data, OnceLock::new()),
+            _ => Memory::Pooled(copy_of(&data)?),
         };
         Ok(Self { memory, dtype, len, packs: Mutex::default() })
     }
 
+    /// The memory, which is aligned for the dtype only after [`align`](Self::align).
     pub fn bytes(&self) -> &[u8] {
         match &self.memory {
             Memory::Pooled(block) => &block.bytes()[..self.len],
             Memory::Adopted(data) => data,
+            Memory::Misaligned(data, copy) => copy.get().map_or(data, |it| &it.bytes()[..self.len]),
         }
+    }
+
+    pub fn count(&self) -> usize {
+        self.len / self.dtype.size_in_bytes()
+    }
+
+    #[inline]
+    pub fn align(&self) -> Result<&Self> {
+        if let Memory::Misaligned(data, copy) = &self.memory
+            && copy.get().is_none()
+        {
+            // Two threads may both copy, and the first keeps its result.
+            let _ = copy.set(copy_of(data)?);
+        }
+        Ok(self)
+    }
+
+    /// A buffer with the same elements, if this one has yet to be aligned.
+    pub fn aligned_twin(&self) -> Result<Option<Self>> {
+        let Memory::Misaligned(data, copy) = &self.memory else { return Ok(None) };
+        let twin = |block| Self { memory: Memory::Pooled(block), packs: Mutex::default(), ..*self };
+        copy.get().is_none().then(|| copy_of(data).map(twin)).transpose()
     }
 
     /// The whole elements in the memory, where `T` is as large as the dtype.
@@ -75,12 +101,12 @@ impl CpuBuffer {
     /// The memory to write, after which no pack of it holds.
     pub fn bytes_mut(&mut self) -> Result<&mut [u8]> {
         self.packs.get_mut().unwrap_or_else(PoisonError::into_inner).clear();
-        if let Memory::Adopted(data) = &self.memory {
-            self.memory = Memory::copy_of(data)?;
+        if let Memory::Adopted(data) | Memory::Misaligned(data, _) = &self.memory {
+            self.memory = Memory::Pooled(copy_of(data)?);
         }
         match &mut self.memory {
             Memory::Pooled(block) => Ok(&mut block.bytes_mut()[..self.len]),
-            Memory::Adopted(_) => unreachable!("it has just been copied"),
+            _ => unreachable!("it has just been copied"),
         }
     }
 
@@ -124,10 +150,10 @@ impl CpuBuffer {
     }
 }
 
-impl Memory {
-    fn copy_of(data: &[u8]) -> Result<Self> {
-        let mut block = Block::new(data.len())?;
-        block.bytes_mut()[..data.len()].copy_from_slice(data);
-        Ok(Self::Pooled(block))
-    }
+/// A copy, after which `data` need not stay in memory.
+fn copy_of(data: &HostData) -> Result<Block> {
+    let mut block = Block::new(data.len())?;
+    block.bytes_mut()[..data.len()].copy_from_slice(data);
+    data.page_out();
+    Ok(block)
 }

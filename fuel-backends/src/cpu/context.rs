@@ -3,8 +3,8 @@
 use std::sync::OnceLock;
 
 use fuel_core::{
-    Error, Fault, Result, Scalar,
-    kernel::{Geometry, Kernel, Launch, Operand},
+    Error, Fault, Result, Scalar, View,
+    kernel::{Expr, Family, Geometry, Kernel, Launch, Operand, PoolOp},
 };
 use pulp::Arch;
 
@@ -18,8 +18,10 @@ pub(super) struct Context<'a> {
     pub arch: Arch,
     pub count: usize,
     pub geometry: Geometry,
+    /// Whether the body's positions are `[images, rows, columns, channels]`, and not a window's own.
+    pub is_channels_last: bool,
     pub sources: Vec<Source<'a>>,
-    /// The same inputs, as the body reads them.
+    /// The same inputs, as the body reads them. A head of windows must read the sources.
     pub inputs: Vec<Array>,
     pub outputs: Vec<Array>,
     pub scalars: &'a [Scalar],
@@ -32,23 +34,35 @@ impl<'a> Context<'a> {
         let launch =
             launch.try_map(|buffer| buffer.get::<CpuBuffer>(), |buffer| buffer.get_mut())?;
         launch.validate(kernel, |buffer| buffer.bytes().len())?;
+        let turned_dims = dims_to_turn(kernel, &launch);
         let Launch { count, geometry, inputs: sources, outputs, scalars } = launch;
         if sources.iter().any(|input| input.buffer.dtype != input.dtype)
             || outputs.iter().any(|output| output.buffer.dtype != output.dtype)
         {
             return Err(Error::Argument("an operand's dtype is not its buffer's".into()));
         }
+        // A convolution may have its filters packed, and aligns them itself if it must.
+        let has_own_filters = matches!(kernel.family, Family::Conv { .. })
+            && kernel.body.iter().all(|step| step.expr != Expr::Load(1));
+        for (_, input) in sources.iter().enumerate().filter(|it| !(has_own_filters && it.0 == 1)) {
+            input.buffer.align()?;
+        }
+        let array = |memory, dtype, view: &View| {
+            let turned = turned_dims.and_then(|dims| channels_last(view, dims));
+            Array::new(memory, dtype, turned.as_ref().unwrap_or(view))
+        };
         let inputs = sources
             .iter()
-            .map(|input| Array::new(input.buffer.bytes().as_ptr(), input.dtype, &input.view));
+            .map(|input| array(input.buffer.bytes().as_ptr(), input.dtype, &input.view));
         let outputs = outputs.into_iter().map(|output| {
-            Ok(Array::new(output.buffer.bytes_mut()?.as_mut_ptr(), output.dtype, &output.view))
+            Ok(array(output.buffer.bytes_mut()?.as_mut_ptr(), output.dtype, &output.view))
         });
         let (inputs, outputs) = (inputs.collect(), outputs.collect::<Result<_>>()?);
         Ok(Self {
             arch,
             count,
             geometry,
+            is_channels_last: turned_dims.is_some(),
             sources,
             inputs,
             outputs,
@@ -73,4 +87,31 @@ impl<'a> Context<'a> {
     pub fn into_fault(self) -> Option<Fault> {
         self.fault.into_inner()
     }
+}
+
+/// The sizes of a result of windows, if it is stored channels-last and the body can go that way.
+#[inline]
+fn dims_to_turn(kernel: &Kernel, launch: &Launch<CpuBuffer>) -> Option<[usize; 4]> {
+    let Geometry::Window(window) = &launch.geometry else { return None };
+    let (images, [height, width]) = (launch.input_dims(0)[0], window.output);
+    let dims = [images, launch.count / (images * height * width), height, width];
+    let outputs = || launch.outputs.iter().map(|output| &output.view);
+    let is_turned = |view: &View| {
+        !view.is_contiguous() && channels_last(view, dims).is_some_and(|it| it.is_contiguous())
+    };
+    let can_turn = |expr: Expr| match expr {
+        Expr::Load(input) => channels_last(&launch.inputs[input].view, dims).is_some(),
+        Expr::Position | Expr::Random(..) => false,
+        _ => true,
+    };
+    (outputs().any(is_turned)
+        && outputs().all(|view| channels_last(view, dims).is_some())
+        && kernel.family != Family::Pool(PoolOp::ArgMax)
+        && kernel.body.iter().all(|step| can_turn(step.expr)))
+    .then_some(dims)
+}
+
+/// The positions of `view`, which are `[images, channels, rows, columns]`, with the channels last.
+fn channels_last(view: &View, dims: [usize; 4]) -> Option<View> {
+    view.reshape(&dims)?.permute(&[0, 2, 3, 1]).ok()
 }

@@ -1,11 +1,13 @@
 //! Whole arrays in row-major order and in their compute type, for heads that read at random.
 
-use fuel_core::Result;
+use fuel_core::{Result, View};
+use pulp::Arch;
 
 use super::{
     Context,
-    array::Region,
+    array::{Array, Region},
     block::Code,
+    buffer::CpuBuffer,
     halves,
     map::{GRAIN, run_on_head},
     memory::{Block, Shared},
@@ -50,11 +52,22 @@ pub(super) fn with_input<T: bytemuck::Pod + Send, R>(
     read: impl FnOnce(&[T]) -> Result<R>,
 ) -> Result<R> {
     let source = &context.sources[input];
-    if source.view.is_contiguous() && !source.dtype.is_half() {
-        return read(&source.buffer.elements()[source.view.offset()..][..source.view.count()]);
+    with_view(context.arch, source.buffer, &source.view, read)
+}
+
+/// [`with_input`], for any `view` of a buffer.
+pub(super) fn with_view<T: bytemuck::Pod + Send, R>(
+    arch: Arch,
+    buffer: &CpuBuffer,
+    view: &View,
+    read: impl FnOnce(&[T]) -> Result<R>,
+) -> Result<R> {
+    buffer.align()?;
+    if view.is_contiguous() && !buffer.dtype.is_half() {
+        return read(&buffer.elements()[view.offset()..][..view.count()]);
     }
-    let mut copy = Owned::new(source.view.count())?;
-    copy_input(context, input, &mut copy)?;
+    let mut copy = Owned::new(view.count())?;
+    copy_view(arch, buffer, view, &mut copy)?;
     read(&copy)
 }
 
@@ -64,7 +77,17 @@ pub(super) fn copy_input<T: bytemuck::Pod + Send>(
     input: usize,
     values: &mut [T],
 ) -> Result<()> {
-    let (array, count) = (&context.inputs[input], context.sources[input].view.count());
+    let source = &context.sources[input];
+    copy_view(context.arch, source.buffer, &source.view, values)
+}
+
+fn copy_view<T: bytemuck::Pod + Send>(
+    arch: Arch,
+    buffer: &CpuBuffer,
+    view: &View,
+    values: &mut [T],
+) -> Result<()> {
+    let (array, count) = (Array::new(buffer.bytes().as_ptr(), buffer.dtype, view), view.count());
     assert_eq!((size_of::<T>(), values.len()), (array.dtype.compute_type().size_in_bytes(), count));
     // Enough rows of a transposed input to use whole cache lines of it.
     let run = array
@@ -79,15 +102,15 @@ pub(super) fn copy_input<T: bytemuck::Pod + Send>(
             unsafe {
                 let to = values.slice(region.start, region.len());
                 if array.dtype.is_half() {
-                    array.read(context.arch, region, bits.as_mut_ptr().cast());
+                    array.read(arch, region, bits.as_mut_ptr().cast());
                     halves::widen(
-                        context.arch,
+                        arch,
                         array.dtype,
                         bytemuck::cast_slice_mut(to),
                         &bits[..region.len()],
                     );
                 } else {
-                    array.read(context.arch, region, to.as_mut_ptr().cast());
+                    array.read(arch, region, to.as_mut_ptr().cast());
                 }
             }
         }

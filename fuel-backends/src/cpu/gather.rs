@@ -53,14 +53,15 @@ pub(super) fn run(code: &Code, context: &Context, axis: usize) -> Result<()> {
 }
 
 /// Fills `results` with the stored elements for the positions from `start` on.
-fn fill<T: bytemuck::Pod>(runs: &Runs, mut start: usize, results: &mut [u8]) {
+fn fill<T: bytemuck::Pod>(runs: &Runs, start: usize, results: &mut [u8]) {
     let (source, stride) = (runs.context.sources[0].buffer.elements::<T>(), runs.strides[0]);
     let mut results = bytemuck::cast_slice_mut::<_, T>(results);
+    let (mut first, mut starts) = (start % runs.len, runs.starts_from(start / runs.len));
     while !results.is_empty() {
-        let first = start % runs.len;
         let (filled, rest) = results.split_at_mut((runs.len - first).min(results.len()));
-        let (run, part) = (start / runs.len, first..first + filled.len());
-        (start, results) = (start + filled.len(), rest);
+        let (run, first) = (starts(), std::mem::take(&mut first));
+        let part = first..first + filled.len();
+        results = rest;
         let picked = match runs.context.sources[1].dtype {
             DType::I64 => runs.pick::<T, i64>(source, run, first, filled),
             DType::U32 => runs.pick::<T, u32>(source, run, first, filled),
@@ -150,12 +151,32 @@ impl<'a> Runs<'a> {
         Self { context, indexed, starts, len, strides, shared }
     }
 
+    /// A function that gives where each run starts, from run `next` on. Dividing for each would
+    /// take longer than a short run does.
+    #[inline(always)]
+    pub fn starts_from(&self, mut next: usize) -> impl FnMut() -> [usize; 2] {
+        let last_axes = self.starts.each_ref().map(|it| it.axes().next_back().unwrap_or((1, 0)));
+        let (mut starts, mut left) = ([0; 2], 0);
+        #[inline(always)]
+        move || {
+            if left == 0 {
+                starts = self.starts.each_ref().map(|view| view.locate(next));
+                left = last_axes[0].0 - next % last_axes[0].0;
+            }
+            let own = starts;
+            starts = [own[0] + last_axes[0].1, own[1] + last_axes[1].1];
+            (next, left) = (next + 1, left - 1);
+            own
+        }
+    }
+
     /// Fills `results` from `first` on in a run, and returns true, if its indices are neighbours
     /// and all good. Checking them first leaves a loop with no branch.
+    #[inline(always)]
     fn pick<T: Copy, Index: WithDType + Into<i64>>(
         &self,
         array: &[T],
-        run: usize,
+        [start, first_index]: [usize; 2],
         first: usize,
         results: &mut [T],
     ) -> bool {
@@ -164,7 +185,6 @@ impl<'a> Runs<'a> {
         else {
             return false;
         };
-        let [start, first_index] = [0, 1].map(|side| self.starts[side].locate(run));
         let whole = &self.context.sources[1].buffer.elements::<Index>()[first_index..][..self.len];
         let indices = &whole[first..][..results.len()];
         let survey = |indices| Pattern::of::<Index>(self.context.arch, indices, size);
@@ -209,12 +229,11 @@ impl<'a> Runs<'a> {
     #[inline(always)]
     pub fn each_stretch(
         &self,
-        run: usize,
+        [start, first_index]: [usize; 2],
         part: Range<usize>,
         mut visit: impl FnMut(usize, Option<usize>, usize),
     ) {
         let (source, (size, stride)) = (&self.context.sources[1], self.indexed);
-        let [start, first_index] = [0, 1].map(|side| self.starts[side].locate(run));
         with_element_type!(source.dtype, Index => {
             let indices = &source.buffer.elements::<Index>()[first_index..];
             let [along_stride, index_stride] = self.strides;

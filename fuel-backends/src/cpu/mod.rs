@@ -23,9 +23,10 @@ mod map;
 mod math;
 mod memory;
 mod rows;
+mod scan;
 mod scatter;
-mod sequences;
 mod simd;
+mod sort;
 mod threads;
 mod transpose;
 mod windows;
@@ -69,7 +70,7 @@ impl CpuBackend {
 
     /// The memory of one of its buffers, which is aligned for the buffer's dtype.
     pub fn bytes(buffer: &Buffer) -> Result<&[u8]> {
-        buffer.get().map(CpuBuffer::bytes)
+        buffer.get().and_then(CpuBuffer::align).map(CpuBuffer::bytes)
     }
 
     /// [`bytes`](Self::bytes), to be written.
@@ -153,10 +154,10 @@ impl DynBackendDevice for CpuBackend {
                 Some(scatter::run(body, &context, axis, op))
             }
             (&Family::Scan(op), &Geometry::Along(axis), _) => {
-                Some(sequences::scan(body, &context, axis, op))
+                Some(scan::run(body, &context, axis, op))
             }
             (&Family::Sort { descending }, &Geometry::Along(axis), _) => {
-                Some(sequences::sort(body, &context, axis, descending))
+                Some(sort::run(body, &context, axis, descending))
             }
             _ => None,
         };
@@ -165,6 +166,10 @@ impl DynBackendDevice for CpuBackend {
     }
 
     fn appends_in_place(&self) -> bool {
+        true
+    }
+
+    fn prefers_channels_last(&self) -> bool {
         true
     }
 

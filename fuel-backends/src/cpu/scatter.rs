@@ -15,7 +15,7 @@ use super::{
     gemm::part_size,
     map::GRAIN,
     memory::Shared,
-    sequences::accumulate,
+    scan::accumulate,
     simd::vectorized,
     threads,
 };
@@ -53,12 +53,13 @@ fn update<T: Copy + Send + Sync>(
     threads::share_runs(outer * across, GRAIN.div_ceil(slab * cost / across), |tasks| {
         for task in tasks {
             let (start, first) = (task / across * slab, task % across * width);
+            let mut starts = runs.starts_from(start / runs.len);
             for run in start / runs.len..(start + slab).div_ceil(runs.len) {
                 let updates = &updates[run * runs.len..];
                 let in_slab = start.saturating_sub(run * runs.len)..start + slab - run * runs.len;
                 let part = in_slab.start.max(first)..in_slab.end.min(runs.len).min(first + width);
                 runs.each_stretch(
-                    run,
+                    starts(),
                     part,
                     #[inline(always)]
                     |along, at, len| {

@@ -51,6 +51,11 @@ impl HostData {
         self.page_out.iter().for_each(|page_out| page_out());
     }
 
+    /// Whether [`page_out`](Self::page_out) frees any memory.
+    pub fn can_page_out(&self) -> bool {
+        self.page_out.is_some()
+    }
+
     /// The bytes of `elements`, without a copy.
     pub fn from_vec<T: bytemuck::Pod + Send + Sync>(elements: Vec<T>) -> Self {
         struct Elements<T>(Vec<T>);

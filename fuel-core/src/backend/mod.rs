@@ -90,6 +90,12 @@ pub trait DynBackendDevice: Any + Send + Sync {
         false
     }
 
+    /// Whether its convolutions and pools are faster on images whose channels are neighbours. What
+    /// passes only between those kernels is then viewed that way.
+    fn prefers_channels_last(&self) -> bool {
+        false
+    }
+
     /// A buffer that holds these `bytes` of a buffer of `source`, if this device can copy them
     /// itself. With `None` they go through the host.
     fn copy_from(

@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use fuel_core::{
     Result, Scalar,
-    backend::{DeviceDescription, DynBackendDevice},
+    backend::DynBackendDevice,
     kernel::{Family, Geometry, Launch, Operand},
 };
 
@@ -107,8 +107,8 @@ impl Explanation {
         let Some(last) = bindings.values.last().map(|bound| bound.value.origin()) else {
             return Ok(Vec::new());
         };
-        let DeviceDescription { location, limits, .. } = runtime.description();
-        let plan = Plan::new(program, limits.max_operands, |kernel| {
+        let location = runtime.description().location;
+        let plan = Plan::new(program, runtime, |kernel| {
             let code = runtime.compile_aside(kernel)?;
             if let (Family::Attention { .. }, Some(why)) =
                 (&code.kernel.family, runtime.why_declined(&code))

@@ -37,8 +37,7 @@ impl Runtime {
             return Ok(plan.clone());
         }
         self.meter.plans.fetch_add(1, Relaxed);
-        let max_operands = self.description().limits.max_operands;
-        let plan = Arc::new(Plan::new(program, max_operands, |kernel| self.compile(kernel))?);
+        let plan = Arc::new(Plan::new(program, self, |kernel| self.compile(kernel))?);
         let mut plans = lock(&self.caches.plans);
         let mut total = plans.iter().map(|(cached, _)| cached.instrs.len()).sum::<usize>();
         while total + program.instrs.len() > MAX_INSTRUCTIONS

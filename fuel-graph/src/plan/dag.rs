@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::Read;
 use crate::{
     node::{Head, MapOp},
-    program::{Arg, Code, Fusing, Program, Reading, Want},
+    program::{Arg, Code, Program, Reading, Want},
 };
 
 /// One vertex for each instruction, under the same index, and then any copies of those.
@@ -58,7 +58,7 @@ pub(super) struct Edge {
 
 impl Edge {
     pub fn read(self) -> Read {
-        Read { buffer: self.source, via: self.via }
+        Read { buffer: self.source, via: self.via, is_channels_last: false }
     }
 }
 
@@ -103,8 +103,7 @@ impl Dag {
             let args: SmallVec<[Arg; 3]> = args.collect();
             let operands = args.iter().map(|&arg| dag.operand(arg)).collect();
             // With no arguments, nothing shows that two instructions have the same shape.
-            let mergeable =
-                program.fusing != Fusing::Nothing && !args.is_empty() && instr.code != Code::Place;
+            let mergeable = program.fusing.is_on() && !args.is_empty() && instr.code != Code::Place;
             let representative = match mergeable {
                 true => *first_seen.entry((instr.code, instr.dtype, args)).or_insert(index),
                 false => index,

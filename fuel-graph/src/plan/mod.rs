@@ -2,10 +2,12 @@
 //!
 //! Each pass is linear in the program's length. `dag` removes common subexpressions, `recompute`
 //! repeats cheap values for late readers, `attention` recognises attention, `fusion` groups what is
-//! left and drops dead code, and `lower` writes one kernel for each group.
+//! left and drops dead code, `lower` writes one kernel for each group, and `channels_last` lays out
+//! the buffers between convolutions.
 
 mod attention;
 mod cache;
+pub(crate) mod channels_last;
 mod dag;
 mod fusion;
 mod lower;
@@ -17,7 +19,10 @@ use fuel_core::{Result, backend::CompiledKernel, kernel::Kernel};
 
 pub(crate) use cache::Caches;
 
-use crate::program::{Fusing, Id, Program};
+use crate::{
+    Runtime,
+    program::{Fusing, Id, Program},
+};
 use dag::Dag;
 
 /// Kernels in the order to run them. A buffer goes by the index of the instruction that owns it.
@@ -65,6 +70,8 @@ pub(crate) struct Read {
     pub buffer: usize,
     /// The instruction whose view is read: the buffer's own, or a view of it.
     pub via: usize,
+    /// Whether the buffer was written as [`Layout::ChannelsLast`].
+    pub is_channels_last: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -80,25 +87,27 @@ pub(crate) enum Layout {
     Placed(usize),
     /// Where each element would be after a copy through this permuting view.
     Permuted(usize),
+    ChannelsLast,
 }
 
 impl Plan {
-    /// Plans `program` for a device that takes `max_operands` operands a kernel.
+    /// Plans `program` for the device of `runtime`.
     pub fn new(
         program: &Program,
-        max_operands: usize,
+        runtime: &Runtime,
         mut compile: impl FnMut(Kernel) -> Result<Arc<Compiled>>,
     ) -> Result<Self> {
+        let max_operands = runtime.description().limits.max_operands;
         let simplified = || {
             let mut dag = Dag::new(program);
-            if program.fusing != Fusing::Nothing {
+            if program.fusing.is_on() {
                 recompute::insert_copies(&mut dag);
             }
             dag
         };
         let mut dag = simplified();
         if program.fusing == Fusing::All && attention::recognise(&mut dag, max_operands) {
-            let plan = Self::of(dag, program, max_operands, &mut compile)?;
+            let plan = Self::of(dag, program, runtime, &mut compile)?;
             let declined = |task: &Task| task.code.native.is_none();
             let is_attention = |task: &&Task| !task.code.kernel.family.score().is_empty();
             if !plan.tasks.iter().filter(is_attention).any(declined) {
@@ -107,16 +116,17 @@ impl Plan {
             // The program as it was written is attention's decomposition.
             dag = simplified();
         }
-        Self::of(dag, program, max_operands, &mut compile)
+        Self::of(dag, program, runtime, &mut compile)
     }
 
     fn of(
         mut dag: Dag,
         program: &Program,
-        max_operands: usize,
+        runtime: &Runtime,
         compile: &mut impl FnMut(Kernel) -> Result<Arc<Compiled>>,
     ) -> Result<Self> {
-        let grouping = fusion::group(&mut dag, program.fusing != Fusing::Nothing, max_operands);
+        let max_operands = runtime.description().limits.max_operands;
+        let grouping = fusion::group(&mut dag, program.fusing.is_on(), max_operands);
         let lower = |group| lower::task(&dag, &grouping, group, &mut *compile);
         let mut tasks = grouping.in_order().map(lower).collect::<Result<Vec<_>>>()?;
 
@@ -124,6 +134,9 @@ impl Plan {
             (0..program.instrs.len()).filter(|&at| dag.is_result(at)).collect();
         let mut needed_later = vec![false; dag.vertices.len()];
         results.iter().for_each(|&result| needed_later[dag.representatives[result]] = true);
+        if runtime.backend().prefers_channels_last() {
+            channels_last::choose(&mut tasks, &needed_later);
+        }
         for task in tasks.iter_mut().rev() {
             for read in &task.reads {
                 if !std::mem::replace(&mut needed_later[read.buffer], true) {

@@ -55,6 +55,12 @@ pub(crate) enum Fusing {
     All,
 }
 
+impl Fusing {
+    pub fn is_on(self) -> bool {
+        self != Self::Nothing
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Instr {
     pub code: Code,

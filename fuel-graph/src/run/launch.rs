@@ -15,7 +15,7 @@ use crate::{
     faults::{Doubts, Suspect},
     inspect::Calls,
     node::Op,
-    plan::{Compiled, Layout, Task, Write},
+    plan::{Compiled, Layout, Task, Write, channels_last},
     program::{Bindings, Bound},
 };
 
@@ -164,8 +164,11 @@ impl Task {
     ) -> Result<Launch<'a, B>> {
         let inputs = self.reads.iter().zip(sources).map(|(read, buffer)| {
             let bound = &bindings.values[read.buffer];
-            let (dtype, view) = (bound.value.dtype(), bindings.values[read.via].value.view());
-            Operand { buffer, dtype, view, persistent: bound.held }
+            let view = match read.is_channels_last {
+                true => channels_last::view(bound.value.shape()),
+                false => bindings.values[read.via].value.view(),
+            };
+            Operand { buffer, dtype: bound.value.dtype(), view, persistent: bound.held }
         });
         let mut outputs = Vec::with_capacity(self.writes.len());
         for (write, target) in self.writes.iter().zip(targets) {
@@ -188,6 +191,7 @@ pub(super) fn written_view(write: &Write, bindings: &Bindings) -> Result<View> {
     let value = |index: usize| &bindings.values[index].value;
     let view = match write.layout {
         Layout::RowMajor => Some(value(write.buffer).shape().into()),
+        Layout::ChannelsLast => Some(channels_last::view(value(write.buffer).shape())),
         Layout::Permuted(view) => value(view).view().inverse(),
         Layout::Placed(place) => match value(place).op() {
             Op::Place(view) => Some(view.clone()),

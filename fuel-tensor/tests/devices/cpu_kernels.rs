@@ -12,20 +12,20 @@ use fuel_tensor::{
 };
 
 /// A seeded source of sizes.
-struct Dice(u64);
+pub struct Dice(pub u64);
 
 impl Dice {
-    fn below(&mut self, count: usize) -> usize {
+    pub fn below(&mut self, count: usize) -> usize {
         self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         (self.0 >> 33) as usize % count
     }
 
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.below(choices.len())]
     }
 }
 
-fn cpus() -> impl Iterator<Item = Device> {
+pub fn cpus() -> impl Iterator<Item = Device> {
     let backends = SimdLevel::available().into_iter().map(CpuBackend::with_simd);
     backends.map(|backend| Device::custom(Arc::new(backend.unwrap())))
 }
@@ -35,12 +35,12 @@ fn small(shape: &[usize], dtype: DType, device: &Device) -> Result<Tensor> {
     stored.eval().map(|()| stored)
 }
 
-fn values(tensor: &Tensor) -> Vec<f64> {
+pub fn values(tensor: &Tensor) -> Vec<f64> {
     tensor.to_dtype(DType::F64).and_then(|it| it.flatten_all()?.to_vec1()).unwrap()
 }
 
 /// Checks `compute` twice on each CPU, since weights stay packed from their second use.
-fn check(
+pub fn check(
     case: &str,
     shapes: &[&[usize]],
     dtype: DType,
@@ -243,6 +243,23 @@ fn topk_of_long_rows_is_the_start_of_their_stable_sort() -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[test]
+fn sorts_of_short_rows_keep_ties_in_order() {
+    for len in [2, 15, 64, 65, 129, 256, 512, 513] {
+        for dtype in [DType::F32, DType::BF16, DType::I32] {
+            check(&format!("rows of {len}"), &[&[3, len]], dtype, 0., |it| {
+                // Zero over zero gives NaNs to sort.
+                let x = if dtype.is_float() { (&it[0] / it[0].sign()?)? } else { it[0].clone() };
+                Ok(vec![
+                    it[0].arg_sort(1, false)?,
+                    x.arg_sort(1, true)?,
+                    x.t()?.arg_sort(0, false)?,
+                ])
+            });
+        }
+    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Devices, random tensors and the conformance suite, through the public API.
 
+mod channels_last;
 mod conformance;
 mod cpu_kernels;
 mod devices;

@@ -17,13 +17,15 @@ pub struct Planted {
     pub description: DeviceDescription,
     pub takes: fn(&Kernel) -> bool,
     pub run: Run,
+    pub prefers_channels_last: bool,
     memory: ReferenceBackend,
 }
 
 impl Planted {
     pub fn taking(takes: fn(&Kernel) -> bool) -> Self {
         let description = DeviceDescription::custom("planted");
-        Self { description, takes, run: reference::run, memory: ReferenceBackend::default() }
+        let memory = ReferenceBackend::default();
+        Self { description, takes, run: reference::run, prefers_channels_last: false, memory }
     }
 
     pub fn running(self, run: Run) -> Self {
@@ -62,6 +64,10 @@ impl DynBackendDevice for Planted {
             |buffer| buffer.get_mut::<Vec<u8>>().map(Vec::as_mut_slice),
         )?;
         (self.run)(kernel.get()?, launch)
+    }
+
+    fn prefers_channels_last(&self) -> bool {
+        self.prefers_channels_last
     }
 
     fn synchronize(&self) -> Result<()> {

@@ -173,3 +173,31 @@ fn each_rank_gets_its_slice() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn mapped_filters_at_an_odd_offset_serve_every_use() -> Result<()> {
+    let filters = Tensor::randn(0f32, 1., (16, 16, 3, 3), CPU)?;
+    let header = r#"{"w":{"dtype":"F32","shape":[16,16,3,3],"data_offsets":[0,9216]}}"#;
+    let floats = filters.flatten_all()?.to_vec1::<f32>()?.into_iter().flat_map(f32::to_le_bytes);
+    let (start, file) = ((header.len() as u64).to_le_bytes(), NamedTempFile::new()?);
+    fs::write(&file, [&start, header.as_bytes(), &floats.collect::<Vec<_>>()].concat())?;
+    assert!(header.len() % 2 == 1);
+
+    let image = Tensor::randn(0f32, 1., (1, 16, 8, 8), CPU)?;
+    let uses: [&dyn Fn(&Tensor) -> Result<Tensor>; 6] = [
+        &|w| image.conv2d(w, 1, 1, 1, 1),
+        &|w| image.conv2d(&w.narrow(0, 3, 9)?, 0, 2, 1, 1),
+        &|w| image.conv2d(&w.reshape((16, 1, 12, 12))?, 4, 1, 1, 16),
+        &|w| w.conv2d(w, 1, 1, 1, 1)? + w,
+        &|w| w.matmul(w),
+        &|w| Ok(w.clone()),
+    ];
+    for compute in uses {
+        let loaded = mapped(file.path())?.load("w", CPU)?;
+        // Filters are packed at their second use, and stay so.
+        for _ in 0..3 {
+            assert_eq!(contents(&compute(&loaded)?), contents(&compute(&filters)?));
+        }
+    }
+    Ok(())
+}

@@ -13,6 +13,9 @@ use super::Lanes;
 /// The most operands, the first among them.
 pub(super) const MAX_OPERANDS: usize = 12;
 
+/// The lines that are worked on at once, so that short ones too share the cost of choosing a link.
+const TOGETHER: usize = 3;
+
 /// What is done to the running value `x`, with the link's own operand `y`.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Link {
@@ -116,61 +119,93 @@ impl WithSimd for Chain<'_> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
         let ([lines, len], lanes) = (self.shape, S::F32_LANES);
-        for line in 0..lines {
-            let mut at = 0;
-            // SAFETY: each piece is within the line.
-            unsafe {
+        let grouped = if len >= lanes { lines / TOGETHER * TOGETHER } else { 0 };
+        // SAFETY: each piece is within its lines. The result overlaps no operand, so the last piece
+        // may overlap the one before.
+        unsafe {
+            for line in (0..grouped).step_by(TOGETHER) {
+                let mut at = 0;
+                while at + 4 * lanes <= len {
+                    self.piece::<S, TOGETHER, 4>(simd, line, at);
+                    at += 4 * lanes;
+                }
+                while at + lanes < len && len >= 2 * lanes {
+                    self.piece::<S, TOGETHER, 2>(simd, line, at.min(len - 2 * lanes));
+                    at += 2 * lanes;
+                }
+                while at < len {
+                    self.piece::<S, TOGETHER, 1>(simd, line, at.min(len - lanes));
+                    at += lanes;
+                }
+            }
+            for line in grouped..lines {
+                let mut at = 0;
                 while at + 8 * lanes <= len {
-                    self.piece::<S, 8>(simd, line, at);
+                    self.piece::<S, 1, 8>(simd, line, at);
                     at += 8 * lanes;
                 }
-                // The result overlaps no operand, so the last piece may overlap the one before.
-                while at < len && len >= 4 * lanes && len - at > lanes {
-                    self.piece::<S, 4>(simd, line, at.min(len - 4 * lanes));
+                while at + lanes < len && len >= 4 * lanes {
+                    self.piece::<S, 1, 4>(simd, line, at.min(len - 4 * lanes));
                     at += 4 * lanes;
                 }
                 while at < len && len >= lanes {
-                    self.piece::<S, 1>(simd, line, at.min(len - lanes));
+                    self.piece::<S, 1, 1>(simd, line, at.min(len - lanes));
                     at += lanes;
                 }
-                (at..len).for_each(|at| self.piece::<Scalar, 1>(Scalar::new(), line, at));
+                (at..len).for_each(|at| self.piece::<Scalar, 1, 1>(Scalar::new(), line, at));
             }
         }
     }
 }
 
 impl Chain<'_> {
+    /// `N` vectors from `at` on, in each of `LINES` lines from `line` on.
     #[inline(always)]
-    unsafe fn piece<S: Simd, const N: usize>(self, simd: S, line: usize, at: usize) {
+    unsafe fn piece<S: Simd, const LINES: usize, const N: usize>(
+        self,
+        simd: S,
+        line: usize,
+        at: usize,
+    ) {
         let line_bytes = self.shape[1].wrapping_mul(size_of::<f32>());
-        let start = |lanes: &Lanes| {
-            lanes.address.wrapping_add(line.wrapping_mul(lanes.pitch(line_bytes))).cast::<f32>()
+        let start = |lanes: &Lanes, after: usize| {
+            let offset = line.wrapping_add(after).wrapping_mul(lanes.pitch(line_bytes));
+            lanes.address.wrapping_add(offset).cast::<f32>()
         };
         let mut operands = self.operands.iter();
-        macro_rules! operand {
-            () => {{
-                let Some(operand) = operands.next() else { return };
-                // SAFETY: the caller vouches for the operand.
-                unsafe {
-                    match operand.is_uniform() {
-                        true => [simd.splat_f32s(*start(operand)); N],
-                        false => start(operand).add(at).cast::<[S::f32s; N]>().read_unaligned(),
+        let mut values = [[simd.splat_f32s(0.); N]; LINES];
+        // Each name after the first takes the next operand. A loop for each kind of a lone operand
+        // lets its loads be part of the operations.
+        macro_rules! each {
+            (|$x:pat_param, $y:ident| $body:expr) => {{
+                let Some($y) = operands.next() else { return };
+                match $y.is_uniform() {
+                    true => each!(@all $x, $body, $y true),
+                    false => each!(@all $x, $body, $y false),
+                }
+            }};
+            (|$x:ident $(, $name:ident)*| $body:expr) => {{
+                $(let Some($name) = operands.next() else { return };)*
+                each!(@all $x, $body $(, $name $name.is_uniform())*)
+            }};
+            (@all $x:pat_param, $body:expr $(, $name:ident $is_uniform:expr)*) => {
+                for line in 0..LINES {
+                    // SAFETY: the caller vouches for the operand.
+                    $(let $name: [S::f32s; N] = unsafe {
+                        match $is_uniform {
+                            true => [simd.splat_f32s(*start($name, line)); N],
+                            false => start($name, line).add(at).cast::<[_; N]>().read_unaligned(),
+                        }
+                    };)*
+                    for index in 0..N {
+                        let $x = values[line][index];
+                        $(let $name = $name[index];)*
+                        values[line][index] = $body;
                     }
                 }
-            }};
+            };
         }
-        let mut values = operand!();
-        // Each name after the first takes the next operand.
-        macro_rules! each {
-            (|$x:ident $(, $name:ident)*| $body:expr) => {{
-                $(let $name = operand!();)*
-                for index in 0..N {
-                    let $x = values[index];
-                    $(let $name = $name[index];)*
-                    values[index] = $body;
-                }
-            }};
-        }
+        each!(|_, first| first);
         // `x` if it is NaN or `wins`.
         macro_rules! extreme {
             ($x:ident, $y:ident, $wins:ident) => {
@@ -210,9 +245,10 @@ impl Chain<'_> {
                 }
             }
         }
-        // SAFETY: the caller vouches for the result.
-        unsafe {
-            start(&self.result).cast_mut().add(at).cast::<[S::f32s; N]>().write_unaligned(values)
-        };
+        for (line, values) in values.into_iter().enumerate() {
+            let result = start(&self.result, line).cast_mut().wrapping_add(at);
+            // SAFETY: the caller vouches for the result.
+            unsafe { result.cast::<[S::f32s; N]>().write_unaligned(values) };
+        }
     }
 }

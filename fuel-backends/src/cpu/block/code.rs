@@ -16,6 +16,8 @@ pub(in crate::cpu) struct Code {
     pub(super) instrs: Vec<Instr>,
     /// The instructions that run for each tile: all but the scalars.
     pub(super) per_tile: Vec<usize>,
+    /// The output that stores the head as it is.
+    pub(super) head_output: Option<usize>,
     pub(super) registers: usize,
     /// Of the widest type that a register holds.
     pub(super) element_bytes: usize,
@@ -79,6 +81,7 @@ impl Code {
         let mut code = Self {
             instrs: Vec::new(),
             per_tile: Vec::new(),
+            head_output: None,
             registers: 0,
             element_bytes: 4,
             result: 0,
@@ -110,6 +113,8 @@ impl Code {
         }
         code.form_chains();
         code.assign_registers();
+        let head = code.instrs.iter().find(|instr| matches!(instr.action, Action::Head));
+        code.head_output = head.and_then(|head| head.output);
         code
     }
 

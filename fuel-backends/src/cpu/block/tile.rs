@@ -25,9 +25,20 @@ pub(in crate::cpu) struct Tile {
 impl Tile {
     /// `rows` runs of `columns`, each `pitch` after the one before.
     #[inline]
-    pub fn new(start: usize, [rows, columns]: [usize; 2], pitch: usize) -> Self {
+    pub fn new(start: usize, shape: [usize; 2], pitch: usize) -> Self {
+        Self::with_lines_from(MIN_LINE, start, shape, pitch)
+    }
+
+    /// [`new`](Self::new), with lines if they have at least `min_line` elements.
+    #[inline]
+    pub fn with_lines_from(
+        min_line: usize,
+        start: usize,
+        [rows, columns]: [usize; 2],
+        pitch: usize,
+    ) -> Self {
         let elements = Region::new(start, rows, columns, pitch);
-        let lines = match columns >= MIN_LINE {
+        let lines = match columns >= min_line {
             true => Region { start, rows, columns, pitch },
             false => Region::run(start, rows * columns),
         };

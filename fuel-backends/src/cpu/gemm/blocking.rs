@@ -4,11 +4,14 @@ use std::ops::{Range, RangeInclusive};
 
 use fuel_core::kernel::MatmulDims;
 
-use super::{GRAIN, MAX_DEPTH, STRIP, part_size};
+use super::{GRAIN, MAX_DEPTH, RightSide, STRIP, part_size};
 use crate::cpu::threads;
 
 /// The bytes of the right matrix that a tile keeps in the second cache.
 const BLOCK_BYTES: usize = 384 << 10;
+
+/// The same for one that has to be packed, whose source is fetched beside it.
+pub(super) const COPIED_BLOCK_BYTES: usize = 256 << 10;
 
 /// The rows of the left matrix that are copied at once, where they have to be.
 pub(super) const LEFT_ROWS: usize = 8 * STRIP;
@@ -21,6 +24,15 @@ const FEW_ROWS: usize = 32 * STRIP;
 /// strips stream from the second cache, so blocks fit the first: 25 GB/s a core, not 19, on a Zen 5.
 const SHALLOW_ROWS: RangeInclusive<usize> = STRIP + 1..=32;
 const SHALLOW_BYTES: usize = 32 << 10;
+
+/// How many terms are summed in registers.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::cpu) enum Depth {
+    /// Whatever suits the sizes.
+    Any,
+    /// Up to [`MAX_DEPTH`], so that the transposed product has the same bits.
+    Full,
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Blocking {
@@ -43,15 +55,26 @@ pub(super) struct Tile {
 }
 
 impl Blocking {
-    pub fn new<T>(dims: MatmulDims, panel: usize, is_packed: bool, copies_left: bool) -> Self {
+    pub fn new<T>(
+        dims: MatmulDims,
+        panel: usize,
+        right: &dyn RightSide<T>,
+        copies_left: bool,
+        depth: Depth,
+    ) -> Self {
         let MatmulDims { batch, m, n, k } = dims;
         let threads =
             if dims.count().saturating_mul(k) < 2 * GRAIN { 1 } else { threads::available() };
         let narrow = panel.max(32);
         // Whether a batch is folded into the rows can depend on what has been evaluated.
-        let most_depth = match SHALLOW_ROWS.contains(&(batch * m)) && !copies_left {
-            true => SHALLOW_BYTES / (narrow * size_of::<T>()),
-            false => MAX_DEPTH,
+        let most_depth = match depth {
+            Depth::Full => MAX_DEPTH,
+            // So that a block is wider, and the copies are fewer.
+            Depth::Any if copies_left => MAX_DEPTH / 2,
+            Depth::Any if SHALLOW_ROWS.contains(&(batch * m)) => {
+                SHALLOW_BYTES / (narrow * size_of::<T>())
+            }
+            Depth::Any => MAX_DEPTH,
         };
         let depth = k.div_ceil(k.div_ceil(most_depth));
         let is_left_kept = !copies_left || (m <= LEFT_ROWS && k == depth);
@@ -63,10 +86,11 @@ impl Blocking {
             let down = if is_even { 1 } else { (m / LEFT_ROWS).clamp(1, threads) };
             return Self { dims, rows: m.div_ceil(down), columns, depth, down, bands: 1 };
         }
-        let mut columns = part_size(n, (BLOCK_BYTES / (depth * size_of::<T>())).min(512), panel);
+        let block_bytes = if right.is_packed() { BLOCK_BYTES } else { COPIED_BLOCK_BYTES };
+        let mut columns = part_size(n, (block_bytes / (depth * size_of::<T>())).min(512), panel);
         // Many tiles even out the threads' shares, but each one fetches or packs its blocks anew.
         let wanted = (16 * threads).div_ceil(batch).div_ceil(n.div_ceil(columns));
-        let most_rows = m.div_ceil(wanted).clamp(if is_packed { 48 } else { 192 }, 384);
+        let most_rows = m.div_ceil(wanted).clamp(if right.is_packed() { 48 } else { 192 }, 384);
         let bands = if batch == 1 && 4 * m >= n && m >= threads * 96 { threads } else { 1 };
         let down = m.div_ceil(most_rows * bands);
         let rows = m.div_ceil(down * bands).next_multiple_of(STRIP);

@@ -14,6 +14,7 @@ use std::{ops::Range, slice};
 
 use fuel_core::{DType, Result, kernel::MatmulDims};
 
+pub(super) use blocking::Depth;
 pub(super) use micro::{STEPS_PER_TURN, STRIP, Strip, Widths};
 pub(super) use number::{Element, Float, Number};
 pub(super) use operands::{Matrices, Matrix, Panels, Rows};
@@ -65,8 +66,8 @@ fn run_in<T: Element>(code: &Code, context: &Context, mut dims: MatmulDims) -> R
     }
     let pack = || StoredPack::of::<T>(context, right_source.dtype, dims, |pack| pack(&right));
     match right.is_repeated().then(pack).flatten() {
-        Some(pack) => multiply::<T>(code, context, dims, &left, &pack),
-        None => multiply::<T>(code, context, dims, &left, &right),
+        Some(pack) => multiply::<T>(code, context, dims, &left, &pack, Depth::Any),
+        None => multiply::<T>(code, context, dims, &left, &right, Depth::Any),
     }
 }
 

@@ -20,7 +20,7 @@ use bytemuck::{Pod, Zeroable};
 use fuel_core::{DType, Error, Result, View, kernel::MatmulDims};
 use pulp::{Arch, Simd};
 
-use super::{Matrices, Matrix, Number, StoredPack, multiply};
+use super::{Depth, Matrices, Matrix, Number, StoredPack, multiply};
 use crate::cpu::{Context, block::Code, dense::Owned, memory::Shared, simd::vectorized, threads};
 
 /// With fewer rows or columns, reading the other matrix twice costs more than is gained.
@@ -75,11 +75,11 @@ pub(super) fn run(
         })
     };
     if let Some(pack) = right.is_repeated().then(pack).flatten() {
-        multiply::<Pair>(code, context, dims, &left, &pack)?;
+        multiply::<Pair>(code, context, dims, &left, &pack, Depth::Any)?;
         return Ok(true);
     }
     let Some(rights) = rights()? else { return Ok(false) };
-    multiply::<Pair>(code, context, dims, &left, &as_right(&rights)).map(|()| true)
+    multiply::<Pair>(code, context, dims, &left, &as_right(&rights), Depth::Any).map(|()| true)
 }
 
 /// A batch of matrices with rows of whole pairs.

@@ -11,7 +11,7 @@ use pulp::Arch;
 
 use super::{
     GRAIN, Matrices, Matrix, Number, Panels, RightSide, Rows, STEPS_PER_TURN, STRIP, Widths,
-    blocking::{Blocking, LEFT_ROWS, Tile},
+    blocking::{Blocking, COPIED_BLOCK_BYTES, Depth, LEFT_ROWS, Tile},
     even_parts,
 };
 use crate::cpu::{
@@ -37,9 +37,10 @@ pub(in crate::cpu) fn multiply<T: Number>(
     dims: MatmulDims,
     left: &Matrices,
     right: &dyn RightSide<T>,
+    depth: Depth,
 ) -> Result<()> {
     let (widths, copies_left) = (Widths::of::<T>(context.arch), !left.get(0).has_plain_rows());
-    let blocking = Blocking::new::<T>(dims, widths.panel, right.is_packed(), copies_left);
+    let blocking = Blocking::new::<T>(dims, widths.panel, right, copies_left, depth);
     let Blocking { rows, columns, depth, .. } = blocking;
     // A power of two, so that it divides the strips of a copy of the left.
     let strips_at_once = 1 << (EPILOGUE / (STRIP * columns)).clamp(1, LEFT_ROWS / STRIP).ilog2();
@@ -122,7 +123,9 @@ impl<T: Number> Worker<'_, T> {
             rows.len() == self.dims.m && columns.start > 0 && whole_left.has_plain_rows();
         let [left_after, right_after] =
             after.map_or([Area::NONE; 2], |(tile, depth)| self.first_areas(tile, depth, chunk));
-        let fetches_right = right_after.len() <= MAX_FETCHED_BYTES
+        let most_fetched =
+            if self.right.is_packed() { MAX_FETCHED_BYTES } else { COPIED_BLOCK_BYTES };
+        let fetches_right = right_after.len() <= most_fetched
             && right_after != self.right.area(*index, depth.clone(), columns.clone());
         let right_after = if fetches_right { right_after } else { Area::NONE };
         // SAFETY: the block is within the product's sizes.

@@ -70,14 +70,14 @@ pub(super) struct Target<'a, T> {
     pub lines: [Line; 2],
     /// The size of the result's planes.
     pub plane: [usize; 2],
-    /// Where values wait for the epilogue, if the lines are only one phase of the result.
-    pub phases: Option<&'a Shared<T>>,
+    /// The planes in which values wait for the epilogue, if they do.
+    pub staged: Option<&'a Shared<T>>,
 }
 
 /// One thread's way to the [`Target`].
 pub(super) struct Writer<'a, T> {
     target: &'a Target<'a, T>,
-    machine: Machine<'a>,
+    pub machine: Machine<'a>,
 }
 
 impl<'a, T> Writer<'a, T> {
@@ -88,7 +88,7 @@ impl<'a, T> Writer<'a, T> {
 
     /// Adds to `ahead` the memory that writing `block` will need.
     pub fn foresee(&self, block: &Block, ahead: &mut Lookahead) {
-        if self.target.phases.is_none() {
+        if self.target.staged.is_none() {
             self.machine.foresee(self.region(block), ahead);
         }
     }
@@ -113,7 +113,7 @@ impl<'a, T> Writer<'a, T> {
         let Target { context, lines: [down, across], plane: [height, width], .. } = *self.target;
         // SAFETY: passed on from the caller.
         unsafe {
-            let Some(result) = self.target.phases else {
+            let Some(result) = self.target.staged else {
                 let (first, shape) = (self.region(block).start, [block.planes.len(), block.area()]);
                 return self.machine.run_matrix(first, shape, height * width, values, shape[1]);
             };

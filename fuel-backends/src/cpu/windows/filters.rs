@@ -18,7 +18,8 @@ use crate::cpu::{
     buffer::{PackForm, PackKey},
     copy::Strided,
     dense,
-    gemm::{Float, Matrix, Panels, Widths},
+    gemm::{Float, Matrix, Panels, RightSide, Widths},
+    lookahead::Area,
     memory::{Block, Scratch, Shared},
     threads,
 };
@@ -29,10 +30,11 @@ pub(super) enum Form {
     Direct,
     /// A matrix for each point of Winograd's transform.
     Winograd,
+    /// For groups of one channel and one filter: one panel, with a row of them all for each entry.
+    Depthwise,
 }
 
-/// For each group and each panel of filters, some matrices of `[channels, filters]`. A byte after
-/// them says whether they [are masked](Self::is_masked).
+/// For each group and each panel of filters, some matrices of `[channels, filters]`.
 pub(super) struct Filters<T> {
     block: Arc<Block>,
     packing: Packing,
@@ -57,13 +59,12 @@ impl Packing {
         (self.sizes.groups * self.panels).saturating_mul(self.panel_len)
     }
 
-    /// Returns whether the filters are masked.
-    fn fill<T: Float>(&self, arch: Arch, weights: &[T], pack: &mut [T]) -> Result<bool> {
+    fn fill<T: Float>(&self, arch: Arch, weights: &[T], values: &mut [T]) -> Result<()> {
         let Self { sizes, pitch, panel_len, .. } = *self;
         // Few enough channels that their rows are still in the first cache when they are dealt out.
         let at_once = (128 / sizes.entries()).clamp(1, sizes.channels);
         let (parts, slice_len) = (sizes.channels.div_ceil(at_once), sizes.entries() * pitch);
-        let (pack, is_masked) = (Shared::new(pack), AtomicBool::new(false));
+        let (pack, is_masked) = (Shared::new(values), AtomicBool::new(false));
         let grain = (1usize << 15).div_ceil(at_once * slice_len);
         threads::share_runs(sizes.groups * self.panels * parts, grain, |tasks| {
             let mut stage = Scratch::new::<T>(at_once * slice_len)?;
@@ -75,7 +76,7 @@ impl Packing {
                         |matrix| panel * panel_len + (matrix * sizes.channels + channel) * pitch;
                     // SAFETY: the row is within the pack, and its panel and channel are this thread's.
                     let row = |matrix: usize| unsafe { pack.slice(start(matrix), pitch) };
-                    if self.form == Form::Direct {
+                    if self.form != Form::Winograd {
                         entries
                             .chunks(pitch)
                             .enumerate()
@@ -87,7 +88,10 @@ impl Packing {
             }
             Ok(())
         })?;
-        Ok(is_masked.into_inner())
+        if is_masked.into_inner() {
+            values[0] = T::from_f64(f64::NAN);
+        }
+        Ok(())
     }
 
     /// Copies a panel's `channels` to `stage`, as `[channels, entries, pitch]`.
@@ -118,22 +122,30 @@ impl<T: Float> Filters<T> {
     /// Of the launch's input 1.
     pub fn of(context: &Context, sizes: Sizes, form: Form) -> Result<Self> {
         let (source, widths) = (&context.sources[1], Widths::of::<T>(context.arch));
-        let (width, pitch) = (widths.panel, Panels::<T>::pitch(widths, sizes.filters));
-        let matrices = if form == Form::Direct { sizes.entries() } else { winograd::POINTS };
+        let Sizes { groups, transposed, .. } = sizes;
+        let (sizes, width) = match form {
+            Form::Depthwise => (Sizes { groups: 1, filters: groups, ..sizes }, groups),
+            _ => (sizes, widths.panel),
+        };
+        let pitch = width.min(sizes.filters).next_multiple_of(widths.vector);
+        let is_winograd = form == Form::Winograd;
+        let matrices = if is_winograd { winograd::STORED_POINTS } else { sizes.entries() };
         let (panels, panel_len) =
             (sizes.filters.div_ceil(width), matrices * sizes.channels * pitch);
         let packing = Packing { sizes, form, width, pitch, panel_len, panels };
         let bytes = packing.len().saturating_mul(size_of::<T>());
         let fill = |block: &mut Block| {
-            let (pack, after) = block.bytes_mut().split_at_mut(bytes);
-            let fill =
-                |weights: &[T]| packing.fill(context.arch, weights, bytemuck::cast_slice_mut(pack));
-            dense::with_input(context, 1, fill).map(|is_masked| after[0] = is_masked.into())
+            let pack = bytemuck::cast_slice_mut::<_, T>(&mut block.bytes_mut()[..bytes]);
+            // What stays packed needs no lasting copy beside it.
+            let is_kept = source.persistent && source.view.count() == source.buffer.count();
+            let brief = is_kept.then(|| source.buffer.aligned_twin()).transpose()?.flatten();
+            let buffer = brief.as_ref().unwrap_or(source.buffer);
+            dense::with_view(context.arch, buffer, &source.view, |weights| {
+                packing.fill(context.arch, weights, pack)
+            })
         };
-        let Sizes { groups, transposed, .. } = sizes;
-        let form = PackForm::Filters { is_winograd: form != Form::Direct, groups, transposed };
+        let form = PackForm::Filters { is_winograd, groups, transposed };
         let key = PackKey { view: source.view.clone(), panel_width: width, form };
-        let bytes = bytes.saturating_add(1);
         let block =
             match source.persistent.then(|| source.buffer.packed(key, bytes, fill)).flatten() {
                 Some(kept) => kept,
@@ -146,9 +158,10 @@ impl<T: Float> Filters<T> {
         Ok(Self { block, packing, widths, element: PhantomData })
     }
 
-    /// In Winograd's form: whether some filter has zeros beside other weights for one channel.
+    /// In Winograd's form: whether some filter has zeros beside other weights for one channel. That
+    /// is marked by a NaN in the first place, where a real one rules the algorithm out just as well.
     pub fn is_masked(&self) -> bool {
-        self.block.bytes()[self.packing.len() * size_of::<T>()] != 0
+        bytemuck::cast_slice::<_, T>(self.block.bytes())[0].to_scalar().is_nan()
     }
 
     pub fn panel_count(&self) -> usize {
@@ -163,5 +176,38 @@ impl<T: Float> Filters<T> {
             .as_ptr();
         let columns = width.min(sizes.filters - panel * width);
         Panels { start, pitch, panel_stride: 0, columns, widths: self.widths, is_bf16: false }
+    }
+}
+
+/// Filters of one tap in one group, in the direct form.
+impl<T: Float> RightSide<T> for Filters<T> {
+    fn identity(&self, _: usize) -> usize {
+        0
+    }
+
+    unsafe fn panels(
+        &self,
+        _: Arch,
+        _: usize,
+        depth: Range<usize>,
+        columns: Range<usize>,
+        _: *mut T,
+    ) -> Panels<T> {
+        let first = self.panel(0, columns.start / self.packing.width).from(depth.start);
+        Panels { panel_stride: self.packing.panel_len, columns: columns.len(), ..first }
+    }
+
+    fn area(&self, _: usize, depth: Range<usize>, columns: Range<usize>) -> Area {
+        let Packing { width, pitch, panel_len, .. } = self.packing;
+        Area {
+            start: self.panel(0, columns.start / width).from(depth.start).start.cast(),
+            rows: columns.len().div_ceil(width),
+            bytes: depth.len() * pitch * size_of::<T>(),
+            pitch: panel_len * size_of::<T>(),
+        }
+    }
+
+    fn is_packed(&self) -> bool {
+        true
     }
 }

@@ -2,37 +2,40 @@
 //!
 //! | module | for | its vectors run along |
 //! |---|---|---|
-//! | `gemm` | filters of one tap, on large planes | the plane |
+//! | `pointwise` | filters of one tap | the result's memory |
 //! | `winograd` | filters of 3 × 3 with many channels | channels |
 //! | `direct` | other convolutions with many filters | filters |
 //! | `planar` | pooling, and few filters in a group | a row of outputs |
+//! | `depthwise` | the same, for one channel a group in a channels-last image | channels |
 //! | `wide` | the same, for windows wider than that row or than the plane | a window |
+//!
+//! The layout of the images changes no bits.
 
 mod blocks;
 mod channels_last;
+mod depthwise;
 mod direct;
 mod filters;
 mod line;
+mod phases;
 mod planar;
+mod planes;
+mod pointwise;
+mod staging;
 mod wide;
 mod winograd;
 
 use fuel_core::{
-    DType, Result, View,
-    kernel::{MatmulDims, PoolOp, Window},
+    DType, Result,
+    kernel::{PoolOp, Window},
 };
 
-use super::{
-    Context,
-    block::Code,
-    dense::{self, Owned},
-    gemm::{self, Float, Matrices},
-    map,
-    memory::Shared,
-};
+use super::{Context, block::Code, dense, gemm::Float};
 use blocks::Target;
-use filters::{Filters, Form};
+use filters::Filters;
 use line::Line;
+use phases::Phases;
+use planes::Planes;
 
 /// With fewer filters in a group, most lanes of a vector of them would be idle.
 const MIN_FILTERS: usize = 8;
@@ -75,7 +78,7 @@ impl Sizes {
 /// A convolution, or one phase of a transposed one.
 struct Convolution<'a, T> {
     sizes: Sizes,
-    planes: &'a [T],
+    planes: &'a Planes<'a, T>,
     target: Target<'a, T>,
 }
 
@@ -86,20 +89,22 @@ enum Fold<'a, T> {
     Pool(PoolOp),
 }
 
+impl<T: Float> Fold<'_, T> {
+    /// What stands for padding, and starts each window's value.
+    #[inline(always)]
+    fn padding(self) -> T {
+        match self {
+            Self::Pool(PoolOp::Max | PoolOp::ArgMax) => T::NEG_INFINITY,
+            _ => T::zeroed(),
+        }
+    }
+}
+
 impl<T: Float> Convolution<'_, T> {
     /// How many neighbouring outputs read about [`MAX_INPUTS`] between them.
     fn outputs_that_fit(&self) -> usize {
         let [down, across] = self.target.lines.map(|line| line.stride.min(line.taps));
         MAX_INPUTS / (self.sizes.channels * down * across)
-    }
-
-    fn fold(&self, fold: Fold<T>) -> Result<()> {
-        let [down, across] = &self.target.lines;
-        let is_mostly_padding = [down, across].iter().any(|line| line.taps / 4 > line.len);
-        match is_mostly_padding || (across.outputs < 4 && across.taps >= across.outputs) {
-            true => wide::run(self, fold),
-            false => planar::run(self, fold),
-        }
     }
 }
 
@@ -123,65 +128,25 @@ fn convolve<T: Float>(code: &Code, context: &Context, window: &Window, sizes: Si
     let dims = context.sources[0].view.dims();
     let is_pointwise = (window.size, window.stride, window.padding) == ([1, 1], [1, 1], [0, 0])
         && window.output == dims[2..];
-    if is_pointwise && dims[2] * dims[3] >= MIN_PRODUCT_PLANE {
-        return multiply::<T>(code, context, sizes, dims[2] * dims[3]);
+    let (plane, is_turned) = (dims[2] * dims[3], context.is_channels_last);
+    let has_few_filters = sizes.filters < MIN_FILTERS;
+    let is_product =
+        is_pointwise && plane >= MIN_PRODUCT_PLANE && (sizes.groups == 1 || !has_few_filters);
+    if is_product && !is_turned {
+        return pointwise::by_planes::<T>(code, context, sizes, plane);
+    }
+    if is_pointwise && is_turned && sizes.groups == 1 && (is_product || !has_few_filters) {
+        return pointwise::by_pixels::<T>(code, context, sizes, plane);
     }
     let [downs, acrosses] = [0, 1].map(|axis| match sizes.transposed {
         true => Line::phases(window, axis, dims[2 + axis]),
         false => vec![Line::plain(window, axis, dims[2 + axis])],
     });
-    let has_phases = sizes.transposed && window.stride != [1, 1];
-    let mut result = has_phases.then(|| Owned::<T>::new(context.count)).transpose()?;
-    let computed = |lines: &[Line]| lines.iter().map(|line| line.outputs).sum::<usize>();
-    if let Some(result) = &mut result
-        && [computed(&downs), computed(&acrosses)] != window.output
-    {
-        result.fill(T::zeroed());
+    let phases = Phases { code, context, sizes, lines: [&downs, &acrosses], plane: window.output };
+    match has_few_filters {
+        true => dense::with_input(context, 1, |weights: &[T]| phases.fold(Fold::Weighted(weights))),
+        false => phases.multiply::<T>(),
     }
-    let shared = result.as_mut().map(|result| Shared::new(result));
-    dense::with_input(context, 0, |planes: &[T]| {
-        let pairs = downs.iter().flat_map(|&down| acrosses.iter().map(move |&it| [down, it]));
-        let mut phases = pairs.map(|lines| {
-            let target =
-                Target { code, context, lines, plane: window.output, phases: shared.as_ref() };
-            Convolution { sizes, planes, target }
-        });
-        if sizes.filters < MIN_FILTERS {
-            return dense::with_input(context, 1, |weights: &[T]| {
-                phases.try_for_each(|phase| phase.fold(Fold::Weighted(weights)))
-            });
-        }
-        if let Some(whole) = phases.clone().next().filter(|it| !has_phases && winograd::suits(it))
-            && winograd::run(&whole, &Filters::of(context, sizes, Form::Winograd)?)?
-        {
-            return Ok(());
-        }
-        let filters = Filters::of(context, sizes, Form::Direct)?;
-        phases.try_for_each(|phase| direct::run(&phase, &filters))
-    })?;
-    result.map_or(Ok(()), |result| map::run_on_head(code, context, &result))
-}
-
-/// Filters of one tap times planes of `n` elements.
-fn multiply<T: Float>(code: &Code, context: &Context, sizes: Sizes, n: usize) -> Result<()> {
-    let Sizes { images, groups, channels: k, filters: m, .. } = sizes;
-    let matrices =
-        |values: &[T], axes| Matrices::new(values.as_ptr().cast(), T::DTYPE, &View::new(axes, 0));
-    dense::with_input(context, 0, |planes: &[T]| {
-        dense::with_input(context, 1, |weights: &[T]| {
-            let (down, across) = (sizes.slice(0, 1, 0), sizes.slice(0, 0, 1));
-            let left = matrices(weights, [(images, 0), (groups, m * k), (m, down), (k, across)]);
-            let right =
-                matrices(planes, [(images, groups * k * n), (groups, k * n), (k, n), (n, 1)]);
-            gemm::multiply::<T>(
-                code,
-                context,
-                MatmulDims { batch: images * groups, m, n, k },
-                &left,
-                &right,
-            )
-        })
-    })
 }
 
 pub(super) fn pool(code: &Code, context: &Context, window: &Window, op: PoolOp) -> Result<()> {
@@ -195,11 +160,9 @@ fn pool_in<T: Float>(code: &Code, context: &Context, window: &Window, op: PoolOp
     let dims = context.sources[0].view.dims();
     let (images, groups, size) = (dims[0], dims[1], window.size);
     let sizes = Sizes { images, groups, channels: 1, filters: 1, size, transposed: false };
-    let lines = [0, 1].map(|axis| Line::plain(window, axis, dims[2 + axis]));
-    let target = Target { code, context, lines, plane: window.output, phases: None };
-    dense::with_input(context, 0, |planes: &[T]| {
-        Convolution { sizes, planes, target }.fold(Fold::Pool(op))
-    })
+    let [down, across] = [0, 1].map(|axis| [Line::plain(window, axis, dims[2 + axis])]);
+    let phases = Phases { code, context, sizes, lines: [&down, &across], plane: window.output };
+    phases.fold::<T>(Fold::Pool(op))
 }
 
 /// Whether `value` takes the place of `best` as a window's greatest. The first NaN wins.

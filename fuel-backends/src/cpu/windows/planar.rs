@@ -50,7 +50,7 @@ pub(super) fn run<T: Float>(conv: &Convolution<T>, fold: Fold<T>) -> Result<()> 
                 }
             };
             for (index, source) in block.planes.clone().enumerate() {
-                let planes = conv.planes[source * channels * down.len * across.len..]
+                let planes = conv.planes.values[source * channels * down.len * across.len..]
                     .chunks(down.len * across.len);
                 for (channel, plane) in planes.take(channels).enumerate() {
                     let copy = &mut padded.values.slice::<T>()[channel * padded.plane_len..];
@@ -103,8 +103,7 @@ impl Padded {
         let plane_len = layouts[0].len().saturating_mul(pitch);
         let len = plane_len.saturating_mul(channels).saturating_add(LANES);
         let mut values = Scratch::new::<T>(len)?;
-        let is_greatest = matches!(fold, Fold::Pool(PoolOp::Max | PoolOp::ArgMax));
-        values.slice()[..len].fill(if is_greatest { T::NEG_INFINITY } else { T::zeroed() });
+        values.slice()[..len].fill(fold.padding());
 
         let mut places = Vec::new();
         if let Fold::Pool(PoolOp::ArgMax) = fold {

@@ -62,7 +62,8 @@ fn window<T: Float>(
     let (mut lanes, mut total) = ([T::zeroed(); LANES], T::zeroed());
     let mut best = None;
     for channel in (0..sizes.channels).filter(|_| !columns.is_empty()) {
-        let values = &conv.planes[(source * sizes.channels + channel) * down.len * across.len..];
+        let values =
+            &conv.planes.values[(source * sizes.channels + channel) * down.len * across.len..];
         for (index, tap) in rows.clone().enumerate() {
             let first = (top + index * down.dilation) * across.len + left;
             let mut done = 0;

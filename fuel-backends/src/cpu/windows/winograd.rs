@@ -7,6 +7,7 @@
 
 use std::{
     array::from_fn,
+    slice::from_raw_parts,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
@@ -14,19 +15,23 @@ use fuel_core::Result;
 use pulp::{Arch, Simd, WithSimd};
 
 use super::{
-    Convolution, Filters,
+    Convolution, Filters, Line, Sizes,
     blocks::{Block, Blocks},
     channels_last::{PixelWriter, Pixels},
     direct::share,
 };
 use crate::cpu::{
-    gemm::{Float, MAX_DEPTH, Rows, STEPS_PER_TURN, STRIP, even_parts},
+    gemm::{Float, MAX_DEPTH, Panels, Rows, STEPS_PER_TURN, STRIP, even_parts},
     lookahead::{Area, Intent, LINE, Lookahead},
     memory::Scratch,
     simd::vectorized,
 };
 
-pub(super) const POINTS: usize = 16;
+const POINTS: usize = 16;
+
+/// Of each four points of the filters, the third is worked out from the others as it is needed. So
+/// they take 4/3 of their size, and not 16/9.
+pub(super) const STORED_POINTS: usize = 12;
 
 /// The most tiles in a block: enough to be worth fetching the filters for.
 const MAX_TILES: usize = 64;
@@ -35,12 +40,10 @@ const MAX_TILES: usize = 64;
 const MIN_CHANNELS: usize = 16;
 const MIN_TILES: usize = 9;
 
-pub(super) fn suits<T>(conv: &Convolution<T>) -> bool {
-    let (sizes, lines) = (conv.sizes, conv.target.lines);
-    lines
-        .iter()
-        .all(|line| (line.taps, line.stride, line.dilation) == (3, 1, 1) && line.outputs > 2)
-        && sizes.channels.min(sizes.filters) >= MIN_CHANNELS
+pub(super) fn suits(sizes: Sizes, lines: [Line; 2]) -> bool {
+    lines.iter().all(|line| {
+        (line.taps, line.stride, line.dilation, line.places.1) == (3, 1, 1, 1) && line.outputs > 2
+    }) && sizes.channels.min(sizes.filters) >= MIN_CHANNELS
         && lines.iter().map(|line| line.outputs.div_ceil(2)).product::<usize>() >= MIN_TILES
 }
 
@@ -74,6 +77,7 @@ pub(super) fn run<T: Float>(conv: &Convolution<T>, filters: &Filters<T>) -> Resu
             Ok(Worker {
                 writer: PixelWriter::new(conv, 4 * blocks.size[1] * blocks.size[2])?,
                 inputs: Scratch::new::<T>(POINTS * point_len(pitch))?,
+                derived: Scratch::new::<T>(sizes.channels * width)?,
                 products: Scratch::new::<T>(POINTS * point_len(width))?,
                 outputs: Scratch::new::<T>(4 * blocks.capacity() * width)?,
                 ahead: Lookahead::new(),
@@ -86,7 +90,9 @@ pub(super) fn run<T: Float>(conv: &Convolution<T>, filters: &Filters<T>) -> Resu
             arch.dispatch(TransformInputs { pixels: &mut pixels, tiles: &tiles, points });
             Ok(())
         },
-        |Worker { writer, inputs, products, outputs, ahead }, (), [group, block, panel]| {
+        |Worker { writer, inputs, derived, products, outputs, ahead },
+         (),
+         [group, block, panel]| {
             let (tiles, right) = (blocks.get(block), filters.panel(group, panel));
             let (count, mut block) = (tiles.planes.len() * tiles.area(), pixels_of(&tiles));
             block.rows.end = block.rows.end.min(down.outputs);
@@ -95,26 +101,39 @@ pub(super) fn run<T: Float>(conv: &Convolution<T>, filters: &Filters<T>) -> Resu
             let own = first..first + right.columns;
             let inputs = Rows { start: inputs.as_mut_ptr::<T>(), pitch: point_len(pitch) };
             let points = Rows { start: products.as_mut_ptr::<T>(), pitch: point_len(width) };
-            for point in 0..POINTS {
-                for depth in even_parts(sizes.channels, MAX_DEPTH) {
-                    let right = right.from(point * sizes.channels + depth.start);
-                    ahead.clear();
-                    match point + 1 == POINTS && depth.end == sizes.channels {
-                        true => writer.foresee(&block, own.clone(), ahead),
-                        false => {
-                            let bytes = depth.len() * right.pitch * size_of::<T>();
-                            ahead.push(
-                                Area::run(right.from(depth.len()).start.cast(), bytes),
-                                Intent::Read,
-                            );
-                        }
+            let matrix_len = sizes.channels * right.pitch;
+            let matrix = |stored: usize| right.from(stored * sizes.channels);
+            for step in 0..POINTS {
+                let (column, place) = (step / 4, step % 4);
+                let matrix = match place {
+                    3 => {
+                        let room = &mut derived.slice()[..matrix_len];
+                        // SAFETY: the panel has three matrices for each column.
+                        let stored =
+                            unsafe { from_raw_parts(matrix(3 * column).start, 3 * matrix_len) };
+                        vectorized!(arch, derive_point(stored, room));
+                        Panels { start: room.as_ptr(), ..right }
                     }
-                    ahead.spread_over(count.div_ceil(STRIP) * depth.len().div_ceil(STEPS_PER_TURN));
+                    _ => matrix(3 * column + place),
+                };
+                ahead.clear();
+                // An even pace, which is just in time for the third matrix of each column.
+                let (wanted, bytes) = ((3 * step + 6) * matrix_len / 4, size_of::<T>());
+                let area =
+                    Area::run(right.start.wrapping_add(wanted).cast(), 3 * matrix_len / 4 * bytes);
+                ahead.push(area, Intent::Read);
+                if step + 1 == POINTS {
+                    writer.foresee(&block, own.clone(), ahead);
+                }
+                ahead.spread_over(count.div_ceil(STRIP) * sizes.channels.div_ceil(STEPS_PER_TURN));
+                let point = 4 * [0, 1, 3, 2][place] + column;
+                let left = Rows { pitch, ..inputs.from(point, 0) };
+                let result = Rows { pitch: width, ..points.from(point, 0) };
+                for depth in even_parts(sizes.channels, MAX_DEPTH) {
                     for rows in even_parts(count, STRIP) {
-                        let left =
-                            Rows { pitch, ..inputs.from(point, 0) }.from(rows.start, depth.start);
-                        let result =
-                            Rows { pitch: width, ..points.from(point, 0) }.from(rows.start, 0);
+                        let (left, result) =
+                            (left.from(rows.start, depth.start), result.from(rows.start, 0));
+                        let right = matrix.from(depth.start);
                         // SAFETY: each point has a row of inputs and of products for each tile.
                         unsafe {
                             right.multiply(arch, left, rows.len(), depth.clone(), result, ahead)
@@ -143,9 +162,20 @@ struct Worker<'a, T> {
     writer: PixelWriter<'a, T>,
     /// For each point, a row for each tile.
     inputs: Scratch,
+    /// The filters' point that is not stored.
+    derived: Scratch,
     products: Scratch,
     outputs: Scratch,
     ahead: Lookahead,
+}
+
+/// (a − b + c) / 2, from a, (a + b + c) / 2 and c.
+#[inline(always)]
+fn derive_point<T: Float>(stored: &[T], results: &mut [T]) {
+    let [a, middle, c] = from_fn(|at| &stored[at * results.len()..][..results.len()]);
+    for (((result, &a), &middle), &c) in results.iter_mut().zip(a).zip(middle).zip(c) {
+        *result = (a + c) - middle;
+    }
 }
 
 /// Applies `transform` to each row of `square`, then to each column of the result.
@@ -167,7 +197,7 @@ macro_rules! both_ways {
     }};
 }
 
-/// From a row of filters for each of the nine `entries`, sets the `row` of each point. Both are a
+/// From a row of filters for each of the nine `entries`, sets the `row` of each stored point. Both are a
 /// whole number of vectors long. Returns whether each filter's entries are all zero or none.
 pub(super) fn transform_filters<'a, T: Float>(
     arch: Arch,
@@ -175,7 +205,7 @@ pub(super) fn transform_filters<'a, T: Float>(
     is_flipped: bool,
     row: impl Fn(usize) -> &'a mut [T],
 ) -> bool {
-    struct Transform<'a, T>([&'a [T]; 9], [&'a mut [T]; POINTS]);
+    struct Transform<'a, T>([&'a [T]; 9], [&'a mut [T]; STORED_POINTS]);
 
     impl<T: Float> WithSimd for Transform<'_, T> {
         type Output = ();
@@ -194,7 +224,8 @@ pub(super) fn transform_filters<'a, T: Float>(
                     let ends = T::add_vectors(simd, a, c);
                     [a, T::mul_vectors(simd, T::add_vectors(simd, ends, b), half), T::mul_vectors(simd, T::sub_vectors(simd, ends, b), half), c]
                 });
-                for (row, point) in self.1.iter_mut().zip(points.as_flattened()) {
+                for (stored, row) in self.1.iter_mut().enumerate() {
+                    let point = &points[[0, 1, 3][stored % 3]][stored / 3];
                     row[at..at + lanes]
                         .copy_from_slice(bytemuck::cast_slice(bytemuck::bytes_of(point)));
                 }

@@ -14,6 +14,10 @@ impl Machine<'_> {
             (self.context.arch, place.shape(), instr.operands);
         let (mut a, mut b, mut c) = (self.values[first], self.values[second], self.values[third]);
         let are_lined = a.is_lined() | b.is_lined() | c.is_lined();
+        if are_lined && !instr.links.is_empty() {
+            // SAFETY: passed on from the caller.
+            return unsafe { self.chain(instr, place) };
+        }
         let uniforms = [a.is_uniform(), b.is_uniform(), c.is_uniform()];
         // SAFETY: passed on from the caller.
         unsafe {
@@ -50,7 +54,7 @@ impl Machine<'_> {
 
     /// # Safety
     /// Each argument must have its values.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) unsafe fn chain(&self, instr: &Instr, place: Place) -> Lanes {
         let mut operands = ArrayVec::<_, { chain::MAX_OPERANDS }>::new();
         let (mut are_lined, mut are_uniform) = (false, true);

@@ -9,7 +9,7 @@ use fuel_core::{Fault, Result, WithDType};
 use smallvec::{SmallVec, smallvec};
 
 use super::{
-    Code, Lanes, Tile,
+    Code, LANES, Lanes, Tile,
     code::{Action, Instr},
     tile::Place,
     with_compute_type,
@@ -94,7 +94,7 @@ impl<'a> Machine<'a> {
         head: *mut T,
         pitch: usize,
     ) {
-        let tile = Tile::new(first, [rows, columns], width);
+        let tile = Tile::with_lines_from(LANES, first, [rows, columns], width);
         // SAFETY: passed on from the caller.
         unsafe {
             if pitch != columns && tile.lines.rows > 1 {
@@ -163,8 +163,7 @@ impl<'a> Machine<'a> {
 
     /// Where the head's values for `region` are to be stored as they are, if that is one stretch.
     pub fn head_output(&self, region: Region) -> Option<*mut u8> {
-        let head = self.code.instrs.iter().find(|instr| matches!(instr.action, Action::Head))?;
-        let (address, stride) = self.context.outputs[head.output?].run(region)?;
+        let (address, stride) = self.context.outputs[self.code.head_output?].run(region)?;
         (stride == 1).then_some(address)
     }
 
