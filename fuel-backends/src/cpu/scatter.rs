@@ -20,6 +20,9 @@ use super::{
     threads,
 };
 
+/// Smaller slabs are taken together, as finding one takes as long as some tens of updates.
+const MIN_SLAB: usize = 256;
+
 pub(super) fn run(code: &Code, context: &Context, axis: usize, op: ScatterOp) -> Result<()> {
     with_compute_type!(context.sources[0].dtype, T => dense::with_output(code, context, |values| {
         dense::copy_input(context, 0, values)?;
@@ -45,6 +48,8 @@ fn update<T: Copy + Send + Sync>(
     // it, or else the columns after it.
     let (outer, inner) = (element_count(&dims[..axis]), element_count(&dims[axis + 1..]));
     let slab = updates.len() / outer;
+    let slab = slab * (MIN_SLAB / slab).clamp(1, outer);
+    let outer = updates.len().div_ceil(slab);
     let width = match outer < threads::available() && inner.is_multiple_of(runs.len) {
         true => part_size(runs.len, runs.len.div_ceil(threads::available()).max(64), 16),
         false => runs.len,
@@ -53,10 +58,11 @@ fn update<T: Copy + Send + Sync>(
     threads::share_runs(outer * across, GRAIN.div_ceil(slab * cost / across), |tasks| {
         for task in tasks {
             let (start, first) = (task / across * slab, task % across * width);
+            let end = updates.len().min(start + slab);
             let mut starts = runs.starts_from(start / runs.len);
-            for run in start / runs.len..(start + slab).div_ceil(runs.len) {
+            for run in start / runs.len..end.div_ceil(runs.len) {
                 let updates = &updates[run * runs.len..];
-                let in_slab = start.saturating_sub(run * runs.len)..start + slab - run * runs.len;
+                let in_slab = start.saturating_sub(run * runs.len)..end - run * runs.len;
                 let part = in_slab.start.max(first)..in_slab.end.min(runs.len).min(first + width);
                 runs.each_stretch(
                     starts(),

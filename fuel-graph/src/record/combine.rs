@@ -15,6 +15,11 @@ use crate::{
     node::{Input, Op},
 };
 
+/// Axes that are apart, as a batch norm's are, are reduced through a permuted view, which ends a
+/// kernel. From these sizes on, the last ones are first reduced by themselves, which does not.
+const MIN_ROW: usize = 32;
+const MIN_STAGED: usize = 1 << 14;
+
 impl Recorder<'_> {
     /// `op` over `axes`, which stay in the shape with size 1.
     pub fn reduce(self, op: ReduceOp, value: &Value, axes: &[usize]) -> Result<Value> {
@@ -47,6 +52,18 @@ impl Recorder<'_> {
         }
         let span = reduced[0]..reduced[reduced.len() - 1] + 1;
         let spanned = Axis::of(dims, span);
+        let last_kept = (0..dims.len()).rfind(|at| kept(at) && dims[*at] != 1);
+        let (leading, trailing) =
+            reduced.split_at(reduced.partition_point(|&at| Some(at) < last_kept));
+        let row: usize = trailing.iter().map(|&axis| dims[axis]).product();
+        if dtype.is_float()
+            && !leading.is_empty()
+            && row >= MIN_ROW
+            && value.shape().elem_count() >= MIN_STAGED
+        {
+            let rows = self.reduce(op, &self.cast(value, dtype.compute_type())?, trailing)?;
+            return self.cast(&self.reduce(op, &rows, leading)?, dtype);
+        }
         let (input, axis) = if spanned.len == len && value.shape().elem_count() != 0 {
             (inlined(value), spanned)
         } else {

@@ -200,3 +200,21 @@ fn buffers_are_freed_as_soon_as_their_last_reader_has_run() -> Result<()> {
     assert_eq!((counters.peak_bytes, counters.live_bytes), (4 * matrix, 2 * matrix));
     Ok(())
 }
+
+#[test]
+fn a_large_reduction_over_axes_that_are_apart_stores_only_its_rows() -> Result<()> {
+    let device = test_device();
+    let x = Tensor::randint(-3, 4, (6, 5, 1, 32, 32), &device)?.to_dtype(DType::BF16)?;
+    x.eval()?;
+    let sums = x.sqr()?.sum((0, 3, 4))?;
+    let moved: u64 = sums.explain()?.kernels().iter().map(|kernel| kernel.summary.bytes).sum();
+    assert!(moved < 3 * x.elem_count() as u64, "{moved}");
+
+    let by_channel = x.transpose(0, 1)?.reshape((5, ()))?;
+    assert_eq!(values(&sums)?, values(&by_channel.sqr()?.sum(1)?)?);
+    assert_eq!(values(&x.max((0, 3, 4))?)?, values(&by_channel.max(1)?)?);
+    let means = |x: Tensor| x.to_dtype(DType::F32)? + 100.;
+    let difference = (means(x)?.mean((0, 2, 3, 4))? - means(by_channel)?.mean(1)?)?;
+    assert!(values(&difference)?.iter().all(|it| it.abs() < 3e-5));
+    Ok(())
+}

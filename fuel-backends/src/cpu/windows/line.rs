@@ -62,9 +62,14 @@ impl Line {
         self.entries.0.wrapping_add_signed(tap as isize * self.entries.1)
     }
 
+    /// Whether the taps take the filter's entries in their own order.
+    pub fn has_rising_entries(&self) -> bool {
+        self.entries.1 == 1
+    }
+
     /// Whether the taps take the filter's entries in their own order, and read neighbours.
     pub fn is_in_order(&self) -> bool {
-        self.taps == 1 || (self.dilation == 1 && self.entries.1 == 1)
+        self.taps == 1 || (self.dilation == 1 && self.has_rising_entries())
     }
 
     /// The taps of `output` that fall inside the source, and where the first of them reads.

@@ -1,5 +1,7 @@
 //! Windows that are wider than their rows of outputs, folded one at a time where they lie.
 
+use std::{array::from_fn, hint::select_unpredictable, ops::Range};
+
 use fuel_core::{Result, kernel::PoolOp};
 
 use super::{
@@ -15,6 +17,9 @@ use crate::cpu::{
 };
 
 const BLOCK: usize = 256;
+
+/// Narrower windows are summed one value at a time.
+const MIN_LANES: usize = 5;
 
 pub(super) fn run<T: Float>(conv: &Convolution<T>, fold: Fold<T>) -> Result<()> {
     let (Sizes { images, groups, channels, filters, .. }, target) = (conv.sizes, &conv.target);
@@ -51,64 +56,135 @@ pub(super) fn run<T: Float>(conv: &Convolution<T>, fold: Fold<T>) -> Result<()> 
 
 /// The value of one output, and for a greatest value its place in the plane.
 #[inline(always)]
-fn window<T: Float>(
-    conv: &Convolution<T>,
-    fold: Fold<T>,
-    [plane, row, column]: [usize; 3],
-) -> (T, u32) {
-    let (sizes, [down, across]) = (conv.sizes, conv.target.lines);
-    let ((rows, top), (columns, left)) = (down.inside(row), across.inside(column));
-    let (source, filter) = (plane / sizes.filters, plane % sizes.filters);
-    let (mut lanes, mut total) = ([T::zeroed(); LANES], T::zeroed());
-    let mut best = None;
-    for channel in (0..sizes.channels).filter(|_| !columns.is_empty()) {
-        let values =
-            &conv.planes.values[(source * sizes.channels + channel) * down.len * across.len..];
-        for (index, tap) in rows.clone().enumerate() {
-            let first = (top + index * down.dilation) * across.len + left;
-            let mut done = 0;
-            let value = |index: usize| values[first + index * across.dilation];
-            let neighbours =
-                if across.is_in_order() { &values[first..][..columns.len()] } else { &[] };
-            let chunks = neighbours.as_chunks::<LANES>().0;
-            match fold {
-                Fold::Weighted(weights) => {
-                    let slice = sizes.slice(source % sizes.groups, filter, channel);
-                    let weights = &weights[slice + down.entry(tap) * sizes.size[1]..];
-                    let weight_chunks =
-                        weights[across.entry(columns.start)..].as_chunks::<LANES>().0;
-                    for (values, weights) in chunks.iter().zip(weight_chunks) {
-                        (0..LANES).for_each(|at| {
-                            lanes[at] = values[at].times_plus(weights[at], lanes[at])
-                        });
-                        done += LANES;
-                    }
-                    let weight = |index| weights[across.entry(columns.start + index)];
-                    let rest = (done..columns.len())
-                        .fold(T::zeroed(), |sum, at| value(at).times_plus(weight(at), sum));
-                    total = total + rest;
-                }
-                Fold::Pool(PoolOp::Sum) => {
-                    for values in chunks {
-                        lanes = zip(lanes, *values, T::plus);
-                        done += LANES;
-                    }
-                    total =
-                        total + (done..columns.len()).fold(T::zeroed(), |sum, at| sum + value(at));
-                }
-                Fold::Pool(_) => {
-                    for at in 0..columns.len() {
-                        if best.is_none_or(|(best, _)| beats(value(at), best)) {
-                            best = Some((value(at), (first + at * across.dilation) as u32));
-                        }
-                    }
-                }
+fn window<T: Float>(conv: &Convolution<T>, fold: Fold<T>, output: [usize; 3]) -> (T, u32) {
+    let window = Window::of(conv, output);
+    let across = conv.target.lines[1];
+    match (fold, across.dilation) {
+        _ if window.columns.is_empty() => (fold.padding(), 0),
+        (Fold::Pool(PoolOp::Max | PoolOp::ArgMax), _) => window.greatest(),
+        _ if across.taps < MIN_LANES || !across.has_rising_entries() => (window.sum(fold), 0),
+        (_, 1) => (window.sum_in_lanes::<1>(fold), 0),
+        (_, 2) => (window.sum_in_lanes::<2>(fold), 0),
+        _ => (window.sum(fold), 0),
+    }
+}
+
+struct Window<'a, T> {
+    conv: &'a Convolution<'a, T>,
+    /// The taps that are inside the plane.
+    rows: Range<usize>,
+    columns: Range<usize>,
+    /// Where the first of them reads in the plane.
+    first: usize,
+    /// Among all the planes.
+    first_channel: usize,
+    /// Its group and its filter.
+    slice: [usize; 2],
+}
+
+impl<'a, T: Float> Window<'a, T> {
+    #[inline(always)]
+    fn of(conv: &'a Convolution<'a, T>, [plane, row, column]: [usize; 3]) -> Self {
+        let (sizes, [down, across]) = (conv.sizes, conv.target.lines);
+        let ((rows, top), (columns, left)) = (down.inside(row), across.inside(column));
+        let (source, filter) = (plane / sizes.filters, plane % sizes.filters);
+        let (first, first_channel) =
+            (top.wrapping_mul(across.len).wrapping_add(left), source * sizes.channels);
+        Self { conv, rows, columns, first, first_channel, slice: [source % sizes.groups, filter] }
+    }
+
+    /// Calls `visit` with where each row of each channel starts, in the planes and in the weights.
+    #[inline(always)]
+    fn each_row(&self, mut visit: impl FnMut(usize, usize)) {
+        let (sizes, [down, across]) = (self.conv.sizes, self.conv.target.lines);
+        for channel in 0..sizes.channels {
+            let plane = (self.first_channel + channel) * down.len * across.len;
+            let slice = sizes.slice(self.slice[0], self.slice[1], channel);
+            for (index, tap) in self.rows.clone().enumerate() {
+                let first = plane + self.first + index * down.dilation * across.len;
+                visit(first, slice + down.entry(tap) * sizes.size[1]);
             }
         }
     }
-    match fold {
-        Fold::Pool(PoolOp::Max | PoolOp::ArgMax) => best.unwrap_or((T::NEG_INFINITY, 0)),
-        _ if columns.len() < LANES => (total, 0),
-        _ => (fold_lanes(lanes, T::plus) + total, 0),
+
+    #[inline(always)]
+    fn sum(&self, fold: Fold<T>) -> T {
+        let (values, across, mut total) =
+            (self.conv.planes.values, self.conv.target.lines[1], T::zeroed());
+        self.each_row(
+            #[inline(always)]
+            |first, entries| {
+                let mut row = T::zeroed();
+                for (index, tap) in self.columns.clone().enumerate() {
+                    let value = values[first + index * across.dilation];
+                    row = match fold {
+                        Fold::Weighted(weights) => {
+                            value.times_plus(weights[entries + across.entry(tap)], row)
+                        }
+                        Fold::Pool(_) => row + value,
+                    };
+                }
+                total = total + row;
+            },
+        );
+        total
     }
+
+    #[inline(always)]
+    fn sum_in_lanes<const DILATION: usize>(&self, fold: Fold<T>) -> T {
+        let (values, across) = (self.conv.planes.values, self.conv.target.lines[1]);
+        let (len, entry, mut lanes) =
+            (self.columns.len(), across.entry(self.columns.start), [T::zeroed(); LANES]);
+        self.each_row(
+            #[inline(always)]
+            |first, entries| {
+                for at in (0..len.div_ceil(LANES)).map(|vector| vector * LANES) {
+                    let values = vector::<T, DILATION>(&values[first + at * DILATION..], len - at);
+                    lanes = match fold {
+                        Fold::Weighted(weights) => {
+                            let weights =
+                                vector::<T, 1>(&weights[entries + entry + at..], len - at);
+                            from_fn(|lane| values[lane].times_plus(weights[lane], lanes[lane]))
+                        }
+                        Fold::Pool(_) => zip(lanes, values, T::plus),
+                    };
+                }
+            },
+        );
+        fold_lanes(lanes, T::plus)
+    }
+
+    #[inline(always)]
+    fn greatest(&self) -> (T, u32) {
+        let (values, [down, across]) = (self.conv.planes.values, self.conv.target.lines);
+        let mut best = None;
+        self.each_row(
+            #[inline(always)]
+            |first, _| {
+                for at in (0..self.columns.len()).map(|index| first + index * across.dilation) {
+                    if best.is_none_or(|(best, _)| beats(values[at], best)) {
+                        best = Some((values[at], at));
+                    }
+                }
+            },
+        );
+        let plane = self.first_channel * down.len * across.len;
+        best.map_or((T::NEG_INFINITY, 0), |(value, at)| (value, (at - plane) as u32))
+    }
+}
+
+/// Up to `count` of `values`, `STEP` apart, and then zeros.
+#[inline(always)]
+fn vector<T: Float, const STEP: usize>(values: &[T], count: usize) -> [T; LANES] {
+    let mut spare;
+    let whole: &[[T; STEP]; LANES] = match values.as_chunks().0.first_chunk() {
+        Some(whole) => whole,
+        None => {
+            spare = [[T::zeroed(); STEP]; LANES];
+            spare.as_flattened_mut()[..values.len()].copy_from_slice(values);
+            &spare
+        }
+    };
+    let count = count.min(LANES) as u32;
+    from_fn(|lane| select_unpredictable((lane as u32) < count, whole[lane][0], T::zeroed()))
 }

@@ -4,6 +4,9 @@ use fuel_core::kernel::{PoolOp, ScatterOp, Window};
 
 use crate::{Result, Tensor, lazy::Call};
 
+/// On smaller planes, a product for each image is too shallow to be fast.
+const MIN_PRODUCT_AREA: usize = 128;
+
 /// `window`, giving planes of `x`'s size.
 fn back_to(x: &Tensor, window: Window) -> Window {
     Window { output: [x.dims()[2], x.dims()[3]], ..window }
@@ -38,6 +41,18 @@ impl Call {
     ) -> Result<Tensor> {
         let (batch, channels, height, width) = planes.dims4()?;
         let Window { groups, stride, dilation, .. } = window;
+        let (filters, area) = (per_window.dims()[1], height * width);
+        // A product for each image reads both as they lie. Its result must be the smaller array.
+        if (window.size, stride, window.padding) == ([1; 2], [1; 2], [0; 2])
+            && per_window.dims()[2..] == [height, width]
+            && area >= channels.min(filters).max(MIN_PRODUCT_AREA)
+        {
+            let rows = |x: &Tensor, count: usize| {
+                x.to_dtype(x.dtype().compute_type())?.reshape((batch, groups, count / groups, area))
+            };
+            let products = rows(per_window, filters)?.matmul(&rows(planes, channels)?.t()?)?;
+            return products.sum(0)?.reshape((filters, channels / groups, 1, 1));
+        }
         let planes = planes.reshape((batch, groups, channels / groups, height, width))?;
         let planes =
             planes.transpose(0, 2)?.reshape((channels / groups, groups * batch, height, width))?;
