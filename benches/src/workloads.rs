@@ -34,9 +34,10 @@ pub fn build(task: &Task, device: &Device) -> anyhow::Result<Forward> {
         "prompt" | "decode" => {
             let (decoder, mut cache) = engine::load_decoder(model()?, &device)?;
             if let Some(past) = engine::safetensors::load(&task.weights, &device)?.get("past") {
-                // The last token goes by itself, so that the cache is as it is in a run of tokens.
-                let last = past.dim(1)? - 1;
-                for (start, len) in [(0, last), (last, 1)].into_iter().filter(|part| part.1 > 0) {
+                // The last two go singly, so that the cache is as it is in a run of tokens.
+                let first = past.dim(1)?.saturating_sub(2).max(1);
+                let singles = (first..past.dim(1)?).map(|start| (start, 1));
+                for (start, len) in [(0, first)].into_iter().chain(singles) {
                     engine::finish(&decoder(&past.narrow(1, start, len)?, &mut cache)?)?;
                 }
             }

@@ -1,13 +1,19 @@
 //! What the CPU backend keeps in a [`Buffer`](fuel_core::backend::Buffer).
 
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{
+    Arc, Mutex, OnceLock, PoisonError,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
 
 use fuel_core::{DType, Result, View, backend::HostData};
 
-use super::{guard, memory::Block, threads::lock};
+use super::{guard, memory::Block, threads::lock, windows::FilterForm};
 
 /// The views of one buffer whose use in products is remembered.
 const MAX_PACKED_VIEWS: usize = 8;
+
+/// Two uses for each of two forms. A buffer that wants more is not staying packed.
+const MAX_TWINS: usize = 4;
 
 pub(super) struct CpuBuffer {
     memory: Memory,
@@ -20,8 +26,8 @@ pub(super) struct CpuBuffer {
 enum Memory {
     Pooled(Block),
     Adopted(HostData),
-    /// Part of a mapped file, and its aligned copy once that has been needed.
-    Misaligned(HostData, OnceLock<Block>),
+    /// Part of a mapped file, its aligned copy once that has been needed, and how many twins it has had.
+    Misaligned(HostData, OnceLock<Block>, AtomicUsize),
 }
 
 /// A view that has been the right side of a product, and from its second time its packed form.
@@ -41,7 +47,7 @@ pub(super) struct PackKey {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum PackForm {
     Matrix { element_bytes: usize },
-    Filters { is_winograd: bool, groups: usize, transposed: bool },
+    Filters { form: FilterForm, groups: usize, transposed: bool },
 }
 
 impl CpuBuffer {
@@ -56,7 +62,7 @@ impl CpuBuffer {
             (data.len(), data.as_ptr().addr().is_multiple_of(dtype.size_in_bytes()));
         let memory = match is_aligned {
             true if !guard::is_on() => Memory::Adopted(data),
-            false if data.can_page_out() => Memory::Misaligned(data, OnceLock::new()),
+            false if data.can_page_out() => Memory::Misaligned(data, OnceLock::new(), 0.into()),
             _ => Memory::Pooled(copy_of(&data)?),
         };
         Ok(Self { memory, dtype, len, packs: Mutex::default() })
@@ -67,17 +73,15 @@ impl CpuBuffer {
         match &self.memory {
             Memory::Pooled(block) => &block.bytes()[..self.len],
             Memory::Adopted(data) => data,
-            Memory::Misaligned(data, copy) => copy.get().map_or(data, |it| &it.bytes()[..self.len]),
+            Memory::Misaligned(data, copy, _) => {
+                copy.get().map_or(data, |it| &it.bytes()[..self.len])
+            }
         }
-    }
-
-    pub fn count(&self) -> usize {
-        self.len / self.dtype.size_in_bytes()
     }
 
     #[inline]
     pub fn align(&self) -> Result<&Self> {
-        if let Memory::Misaligned(data, copy) = &self.memory
+        if let Memory::Misaligned(data, copy, _) = &self.memory
             && copy.get().is_none()
         {
             // Two threads may both copy, and the first keeps its result.
@@ -86,11 +90,12 @@ impl CpuBuffer {
         Ok(self)
     }
 
-    /// A buffer with the same elements, if this one has yet to be aligned.
+    /// A brief copy to pack from, if that spares the buffer a lasting one.
     pub fn aligned_twin(&self) -> Result<Option<Self>> {
-        let Memory::Misaligned(data, copy) = &self.memory else { return Ok(None) };
+        let Memory::Misaligned(data, copy, twins) = &self.memory else { return Ok(None) };
         let twin = |block| Self { memory: Memory::Pooled(block), packs: Mutex::default(), ..*self };
-        copy.get().is_none().then(|| copy_of(data).map(twin)).transpose()
+        let is_spared = copy.get().is_none() && twins.fetch_add(1, Relaxed) < MAX_TWINS;
+        is_spared.then(|| copy_of(data).map(twin)).transpose()
     }
 
     /// The whole elements in the memory, where `T` is as large as the dtype.
@@ -101,7 +106,7 @@ impl CpuBuffer {
     /// The memory to write, after which no pack of it holds.
     pub fn bytes_mut(&mut self) -> Result<&mut [u8]> {
         self.packs.get_mut().unwrap_or_else(PoisonError::into_inner).clear();
-        if let Memory::Adopted(data) | Memory::Misaligned(data, _) = &self.memory {
+        if let Memory::Adopted(data) | Memory::Misaligned(data, ..) = &self.memory {
             self.memory = Memory::Pooled(copy_of(data)?);
         }
         match &mut self.memory {

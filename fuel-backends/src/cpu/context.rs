@@ -4,11 +4,15 @@ use std::sync::OnceLock;
 
 use fuel_core::{
     Error, Fault, Result, Scalar, View,
-    kernel::{Expr, Family, Geometry, Kernel, Launch, Operand, PoolOp},
+    kernel::{Expr, Family, Geometry, Kernel, Launch, Operand},
 };
 use pulp::Arch;
 
-use super::{array::Array, buffer::CpuBuffer};
+use super::{
+    array::Array,
+    buffer::CpuBuffer,
+    windows::{dims_to_turn, turned},
+};
 
 /// An input as the launch gave it, which is how a head reads it.
 pub(super) type Source<'a> = Operand<&'a CpuBuffer>;
@@ -48,8 +52,8 @@ impl<'a> Context<'a> {
             input.buffer.align()?;
         }
         let array = |memory, dtype, view: &View| {
-            let turned = turned_dims.and_then(|dims| channels_last(view, dims));
-            Array::new(memory, dtype, turned.as_ref().unwrap_or(view))
+            let own = turned_dims.and_then(|dims| turned(view, dims));
+            Array::new(memory, dtype, own.as_ref().unwrap_or(view))
         };
         let inputs = sources
             .iter()
@@ -87,31 +91,4 @@ impl<'a> Context<'a> {
     pub fn into_fault(self) -> Option<Fault> {
         self.fault.into_inner()
     }
-}
-
-/// The sizes of a result of windows, if it is stored channels-last and the body can go that way.
-#[inline]
-fn dims_to_turn(kernel: &Kernel, launch: &Launch<CpuBuffer>) -> Option<[usize; 4]> {
-    let Geometry::Window(window) = &launch.geometry else { return None };
-    let (images, [height, width]) = (launch.input_dims(0)[0], window.output);
-    let dims = [images, launch.count / (images * height * width), height, width];
-    let outputs = || launch.outputs.iter().map(|output| &output.view);
-    let is_turned = |view: &View| {
-        !view.is_contiguous() && channels_last(view, dims).is_some_and(|it| it.is_contiguous())
-    };
-    let can_turn = |expr: Expr| match expr {
-        Expr::Load(input) => channels_last(&launch.inputs[input].view, dims).is_some(),
-        Expr::Position | Expr::Random(..) => false,
-        _ => true,
-    };
-    (outputs().any(is_turned)
-        && outputs().all(|view| channels_last(view, dims).is_some())
-        && kernel.family != Family::Pool(PoolOp::ArgMax)
-        && kernel.body.iter().all(|step| can_turn(step.expr)))
-    .then_some(dims)
-}
-
-/// The positions of `view`, which are `[images, channels, rows, columns]`, with the channels last.
-fn channels_last(view: &View, dims: [usize; 4]) -> Option<View> {
-    view.reshape(&dims)?.permute(&[0, 2, 3, 1]).ok()
 }

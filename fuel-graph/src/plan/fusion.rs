@@ -61,8 +61,10 @@ pub(super) fn group(dag: &mut Dag, fuse: bool, max_operands: usize) -> Grouping 
     let mut ranks = vec![0; count];
     order.iter().enumerate().for_each(|(rank, &vertex)| ranks[vertex] = rank);
     let row_axes = row_axes(dag, &order);
+    let readers = dag.reader_counts();
     let mut fuser = Fuser {
-        tails: tails(dag, &order, &row_axes),
+        tails: tails(dag, &order, &row_axes, &readers),
+        readers,
         row_axes,
         ranks,
         dag,
@@ -113,8 +115,13 @@ enum Tail {
     OfRows(Id),
 }
 
-fn tails(dag: &Dag, order: &[usize], row_axes: &[Option<Id>]) -> Vec<Option<Tail>> {
-    let (readers, mut tails) = (dag.reader_counts(), vec![None; order.len()]);
+fn tails(
+    dag: &Dag,
+    order: &[usize],
+    row_axes: &[Option<Id>],
+    readers: &[usize],
+) -> Vec<Option<Tail>> {
+    let mut tails = vec![None; order.len()];
     for &index in order {
         let vertex = &dag.vertices[index];
         let tail = |Edge { source, reading, .. }| match (reading, vertex.code) {
@@ -149,6 +156,8 @@ struct Fuser<'a> {
     max_operands: usize,
     row_axes: Vec<Option<Id>>,
     tails: Vec<Option<Tail>>,
+    /// How many edges leave each vertex.
+    readers: Vec<usize>,
     /// Each vertex's place in the order of computing.
     ranks: Vec<usize>,
     groups: Vec<Option<Group>>,
@@ -268,12 +277,15 @@ impl Fuser<'_> {
         }
         // A kernel has one head, so what can end another's does. A long sum of products then needs
         // two buffers, and not one for each.
-        let is_head =
-            |edge: &Edge| edge.reading == Reading::Whole && self.dag.takes_epilogue(edge.source);
+        let will_join = |&Edge { source, reading, .. }: &Edge| {
+            reading == Reading::Whole
+                && self.readers[source] == 1
+                && self.dag.takes_epilogue(source)
+        };
         if vertex.is_step()
             && self.tails[index] == Some(Tail::OfHead)
             && group.axis.is_none()
-            && group.loads.iter().any(is_head)
+            && group.loads.iter().any(will_join)
         {
             return None;
         }

@@ -45,9 +45,9 @@ impl Recorder<'_> {
             .then(|| stored_cat(first, axis));
         let earlier = earlier.flatten();
         let roomy = earlier.as_ref().filter(|base| base.shape().dims()[axis] >= total);
-        let _claim = roomy.and_then(claim_room);
+        let claim = roomy.and_then(claim_room);
         let (room, inputs) = match earlier {
-            Some(base) if _claim.is_some() => {
+            Some(base) if claim.is_some() => {
                 let room = base.shape().clone();
                 let mut inputs = self.places(&parts[1..], &room, axis, kept, dtype)?;
                 inputs.insert(0, Input::Value(base));
@@ -62,7 +62,7 @@ impl Recorder<'_> {
                 (room, inputs)
             }
         };
-        let filling = Filling { count: shape.elem_count(), _claim, ..Filling::default() };
+        let filling = Filling { count: shape.elem_count(), _claim: claim, ..Filling::default() };
         let buffer = self.work(Op::Cat(filling), room, dtype, inputs)?;
         self.view(&buffer, |view| view.narrow(axis, 0, total))
     }

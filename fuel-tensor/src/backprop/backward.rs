@@ -123,11 +123,11 @@ impl Pass {
         *values = values.to_dtype(to.dtype)?;
         if !to.is_leaf {
             let entry = self.waiting.entry(to.number);
-            return entry.or_insert_with(|| (to.clone(), Total::default())).1.add(share);
+            return entry.or_insert_with(|| (to.clone(), Total::default())).1.add(share, &to.shape);
         }
         // A variable's slices do not wait, or what they are computed from would live to the end.
         let mut total = Total::default();
-        total.add(share)?;
+        total.add(share, &to.shape)?;
         let gradient = total.finish(&to.shape)?;
         gradient.map_or(Ok(()), |it| self.store.accumulate(TensorId::of_variable(to), it))
     }

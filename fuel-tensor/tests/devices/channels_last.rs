@@ -142,7 +142,7 @@ fn only_what_passes_between_windows_is_turned_and_only_if_the_backend_asks() -> 
         let mut backend = Planted::taking(|_| true).running(watch);
         backend.prefers_channels_last = prefers_channels_last;
         let device = backend.device();
-        let stored = |shape: [usize; 4]| Tensor::from_vec(vec![1f32; 256], &shape, &device);
+        let stored = |shape: [usize; 4]| Tensor::from_vec(vec![1f32; 256], &shape[..], &device);
         let (image, weights) = (stored([1, 16, 4, 4])?, stored([16, 16, 1, 1])?);
         let conv = |x: Tensor| x.conv2d(&weights, 0, 1, 1, 1)?.relu();
         let held = conv(conv(image)?.max_pool2d(2)?)?;

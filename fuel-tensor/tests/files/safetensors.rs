@@ -184,7 +184,7 @@ fn mapped_filters_at_an_odd_offset_serve_every_use() -> Result<()> {
     assert!(header.len() % 2 == 1);
 
     let image = Tensor::randn(0f32, 1., (1, 16, 8, 8), CPU)?;
-    let uses: [&dyn Fn(&Tensor) -> Result<Tensor>; 6] = [
+    let uses: [&dyn Fn(&Tensor) -> _; 6] = [
         &|w| image.conv2d(w, 1, 1, 1, 1),
         &|w| image.conv2d(&w.narrow(0, 3, 9)?, 0, 2, 1, 1),
         &|w| image.conv2d(&w.reshape((16, 1, 12, 12))?, 4, 1, 1, 16),

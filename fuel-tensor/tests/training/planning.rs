@@ -111,3 +111,20 @@ fn the_gradient_of_a_table_takes_one_buffer() -> Result<()> {
     assert!(peak < 1000 * 16 * 4 * 5 / 2, "{peak}");
     Ok(())
 }
+
+#[test]
+fn the_gradients_of_slices_that_overlap_do_not_pile_up() -> Result<()> {
+    const WIDTH: usize = 64;
+    let (steps, device) = (300, private_cpu());
+    let weight = Var::randn(0f32, 0.1, (WIDTH + 20, WIDTH), &device)?;
+    let (halved, mut x) =
+        ((weight.as_tensor() * 0.5)?, Tensor::ones((1, WIDTH), DType::F32, &device)?);
+    for step in 0..steps {
+        let rows = halved.narrow(0, step % 20, WIDTH)?;
+        x = fuel_tensor::backprop::checkpoint(&[&x, &rows], |it| it[0].matmul(&it[1])?.tanh())?;
+    }
+    x.backward()?.eval()?;
+    let peak = device.counters().peak_bytes;
+    assert!(peak < 16 * WIDTH * WIDTH * 4, "{peak}");
+    Ok(())
+}

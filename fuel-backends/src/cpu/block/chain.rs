@@ -13,7 +13,8 @@ use super::Lanes;
 /// The most operands, the first among them.
 pub(super) const MAX_OPERANDS: usize = 12;
 
-/// The lines that are worked on at once, so that short ones too share the cost of choosing a link.
+/// Shorter lines are worked on a few together, so that they share the cost of choosing a link.
+pub(super) const LONG_LINE: usize = 256;
 const TOGETHER: usize = 3;
 
 /// What is done to the running value `x`, with the link's own operand `y`.
@@ -119,7 +120,8 @@ impl WithSimd for Chain<'_> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
         let ([lines, len], lanes) = (self.shape, S::F32_LANES);
-        let grouped = if len >= lanes { lines / TOGETHER * TOGETHER } else { 0 };
+        let grouped =
+            if (lanes..LONG_LINE).contains(&len) { lines / TOGETHER * TOGETHER } else { 0 };
         // SAFETY: each piece is within its lines. The result overlaps no operand, so the last piece
         // may overlap the one before.
         unsafe {

@@ -67,15 +67,9 @@ impl Blocking {
             if dims.count().saturating_mul(k) < 2 * GRAIN { 1 } else { threads::available() };
         let narrow = panel.max(32);
         // Whether a batch is folded into the rows can depend on what has been evaluated.
-        let most_depth = match depth {
-            Depth::Full => MAX_DEPTH,
-            // So that a block is wider, and the copies are fewer.
-            Depth::Any if copies_left => MAX_DEPTH / 2,
-            Depth::Any if SHALLOW_ROWS.contains(&(batch * m)) => {
-                SHALLOW_BYTES / (narrow * size_of::<T>())
-            }
-            Depth::Any => MAX_DEPTH,
-        };
+        let is_shallow = depth == Depth::Any && SHALLOW_ROWS.contains(&(batch * m)) && !copies_left;
+        let most_depth =
+            if is_shallow { SHALLOW_BYTES / (narrow * size_of::<T>()) } else { MAX_DEPTH };
         let depth = k.div_ceil(k.div_ceil(most_depth));
         let is_left_kept = !copies_left || (m <= LEFT_ROWS && k == depth);
         if m <= FEW_ROWS && is_left_kept && batch < 4 * threads {

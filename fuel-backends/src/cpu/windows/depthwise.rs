@@ -9,8 +9,8 @@ use fuel_core::{Result, kernel::PoolOp};
 use super::{
     Convolution, Fold, beats,
     blocks::{Block, Blocks},
-    channels_last::PixelWriter,
-    filters::{Filters, Form},
+    filters::Filters,
+    pixels::PixelWriter,
 };
 use crate::cpu::{
     block::LANES,
@@ -31,7 +31,12 @@ const MAX_OUTPUTS: usize = 4096;
 const PIXELS: usize = 4;
 
 /// The input must have neighbouring channels, at least [`LANES`] of them, each a group with one filter.
-pub(super) fn run<T: Float>(conv: &Convolution<T>, fold: Fold<T>) -> Result<()> {
+/// A convolution's `filters` must be in the depthwise form.
+pub(super) fn run<T: Float>(
+    conv: &Convolution<T>,
+    fold: Fold<T>,
+    filters: Option<&Filters<T>>,
+) -> Result<()> {
     let (channels, [down, across]) = (conv.sizes.groups, conv.target.lines);
     let taps = down.taps * across.taps;
     // Whole vectors, but for the last slice, which is the longer for it.
@@ -42,12 +47,10 @@ pub(super) fn run<T: Float>(conv: &Convolution<T>, fold: Fold<T>) -> Result<()> 
         (MAX_OUTPUTS / width).max(2 * LANES),
     );
     let grain = GRAIN.div_ceil(blocks.capacity() * width * (taps + 4));
-    let pack = || Filters::of(conv.target.context, conv.sizes, Form::Depthwise);
-    let filters = matches!(fold, Fold::Weighted(_)).then(pack).transpose()?;
     threads::share_runs(blocks.count() * slices, grain, |tasks| {
         let mut writer = PixelWriter::new(conv, blocks.size[1] * blocks.size[2])?;
         let mut results = Scratch::new::<T>(blocks.capacity() * (width + LANES))?;
-        let mut windows = Windows::new(conv, fold, filters.as_ref(), width + LANES)?;
+        let mut windows = Windows::new(conv, fold, filters, width + LANES)?;
         for task in tasks {
             let (block, slice) = (blocks.get(task / slices), task % slices);
             let own =

@@ -8,7 +8,7 @@ use fuel_core::Result;
 use super::{
     Convolution, Filters,
     blocks::{Block, Blocks},
-    channels_last::{PixelWriter, Pixels},
+    pixels::{PixelWriter, Pixels},
 };
 use crate::cpu::{
     gemm::{self, Float, MAX_DEPTH, Rows, STEPS_PER_TURN, STRIP, Strip, even_parts},

@@ -25,7 +25,7 @@ use crate::cpu::{
 };
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Form {
+pub(in crate::cpu) enum Form {
     /// A matrix for each entry of the filters.
     Direct,
     /// A matrix for each point of Winograd's transform.
@@ -128,23 +128,21 @@ impl<T: Float> Filters<T> {
             _ => (sizes, widths.panel),
         };
         let pitch = width.min(sizes.filters).next_multiple_of(widths.vector);
-        let is_winograd = form == Form::Winograd;
-        let matrices = if is_winograd { winograd::STORED_POINTS } else { sizes.entries() };
+        let matrices =
+            if form == Form::Winograd { winograd::STORED_POINTS } else { sizes.entries() };
         let (panels, panel_len) =
             (sizes.filters.div_ceil(width), matrices * sizes.channels * pitch);
         let packing = Packing { sizes, form, width, pitch, panel_len, panels };
         let bytes = packing.len().saturating_mul(size_of::<T>());
         let fill = |block: &mut Block| {
             let pack = bytemuck::cast_slice_mut::<_, T>(&mut block.bytes_mut()[..bytes]);
-            // What stays packed needs no lasting copy beside it.
-            let is_kept = source.persistent && source.view.count() == source.buffer.count();
-            let brief = is_kept.then(|| source.buffer.aligned_twin()).transpose()?.flatten();
+            let brief = source.buffer.aligned_twin()?;
             let buffer = brief.as_ref().unwrap_or(source.buffer);
             dense::with_view(context.arch, buffer, &source.view, |weights| {
                 packing.fill(context.arch, weights, pack)
             })
         };
-        let form = PackForm::Filters { is_winograd, groups, transposed };
+        let form = PackForm::Filters { form, groups, transposed };
         let key = PackKey { view: source.view.clone(), panel_width: width, form };
         let block =
             match source.persistent.then(|| source.buffer.packed(key, bytes, fill)).flatten() {

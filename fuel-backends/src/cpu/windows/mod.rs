@@ -12,12 +12,13 @@
 //! The layout of the images changes no bits.
 
 mod blocks;
-mod channels_last;
 mod depthwise;
 mod direct;
 mod filters;
 mod line;
+mod order;
 mod phases;
+mod pixels;
 mod planar;
 mod planes;
 mod pointwise;
@@ -31,6 +32,9 @@ use fuel_core::{
 };
 
 use super::{Context, block::Code, dense, gemm::Float};
+pub(super) use filters::Form as FilterForm;
+pub(super) use order::{dims_to_turn, turned};
+
 use blocks::Target;
 use filters::Filters;
 use line::Line;

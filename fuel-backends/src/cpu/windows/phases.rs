@@ -41,10 +41,10 @@ impl Phases<'_> {
         &self,
         planes: &Planes<T>,
         order: Order,
-        compute: impl Fn(&Convolution<T>) -> Result<()>,
+        mut compute: impl FnMut(&Convolution<T>) -> Result<()>,
     ) -> Result<()> {
         let Self { code, context, sizes, lines: [downs, acrosses], plane } = *self;
-        let all = |staged: Option<&_>| {
+        let mut all = |staged: Option<&_>| {
             let mut pairs =
                 downs.iter().flat_map(|&down| acrosses.iter().map(move |&it| [down, it]));
             pairs.try_for_each(|lines| {
@@ -78,8 +78,12 @@ impl Phases<'_> {
             && groups >= LANES
             && !(has_wide || matches!(fold, Fold::Pool(PoolOp::ArgMax)))
         {
+            let pack = || Filters::of(self.context, self.sizes, Form::Depthwise);
+            let filters = matches!(fold, Fold::Weighted(_)).then(pack).transpose()?;
             return Planes::with(self.context, |planes| {
-                self.each(planes, Order::Either, |conv| depthwise::run(conv, fold))
+                self.each(planes, Order::Either, |conv| {
+                    depthwise::run(conv, fold, filters.as_ref())
+                })
             });
         }
         Planes::with_dense(self.context, |planes| {
@@ -97,10 +101,11 @@ impl Phases<'_> {
             if let (&[down], &[across]) = (downs, acrosses)
                 && winograd::suits(sizes, [down, across])
             {
-                let (code, lines, plane) = (self.code, [down, across], self.plane);
-                let target = Target { code, context, lines, plane, staged: None };
-                let filters = Filters::of(context, sizes, Form::Winograd)?;
-                if winograd::run(&Convolution { sizes, planes, target }, &filters)? {
+                let (filters, mut is_done) = (Filters::of(context, sizes, Form::Winograd)?, false);
+                self.each(planes, Order::Either, |conv| {
+                    winograd::run(conv, &filters).map(|has_finished| is_done = has_finished)
+                })?;
+                if is_done {
                     return Ok(());
                 }
             }

@@ -17,8 +17,8 @@ use pulp::{Arch, Simd, WithSimd};
 use super::{
     Convolution, Filters, Line, Sizes,
     blocks::{Block, Blocks},
-    channels_last::{PixelWriter, Pixels},
     direct::share,
+    pixels::{PixelWriter, Pixels},
 };
 use crate::cpu::{
     gemm::{Float, MAX_DEPTH, Panels, Rows, STEPS_PER_TURN, STRIP, even_parts},

@@ -42,7 +42,7 @@ impl Call {
         let (batch, channels, height, width) = planes.dims4()?;
         let Window { groups, stride, dilation, .. } = window;
         let (filters, area) = (per_window.dims()[1], height * width);
-        // A product for each image reads both as they lie. Its result must be the smaller array.
+        // A product for each image reads both as they lie, and here is no larger than its factors.
         if (window.size, stride, window.padding) == ([1; 2], [1; 2], [0; 2])
             && per_window.dims()[2..] == [height, width]
             && area >= channels.min(filters).max(MIN_PRODUCT_AREA)

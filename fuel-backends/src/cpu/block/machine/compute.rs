@@ -14,7 +14,7 @@ impl Machine<'_> {
             (self.context.arch, place.shape(), instr.operands);
         let (mut a, mut b, mut c) = (self.values[first], self.values[second], self.values[third]);
         let are_lined = a.is_lined() | b.is_lined() | c.is_lined();
-        if are_lined && !instr.links.is_empty() {
+        if are_lined && len < chain::LONG_LINE && !instr.links.is_empty() {
             // SAFETY: passed on from the caller.
             return unsafe { self.chain(instr, place) };
         }
