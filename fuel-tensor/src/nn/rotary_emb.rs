@@ -47,7 +47,7 @@ impl Call {
         self.as_one(|| {
             let (batch, first, second, depth) = xs.dims4()?;
             let (positions, half) = (xs.dims()[time], depth / 2);
-            let [cos, sin] = tables.map(|table| {
+            for table in tables {
                 let (leading, size) = table.dims().split_last_chunk().unzip();
                 if !(matches!(leading, Some([] | [1])) || leading == Some(&[batch]))
                     || !size.is_some_and(|&[rows, width]| rows >= positions && 2 * width == depth)
@@ -55,18 +55,22 @@ impl Call {
                     let problem = format!("angles {} do not fit {}", table.shape(), xs.shape());
                     return Err(Error::Shape(problem));
                 }
-                let used = self.widen_beside(xs, table)?.narrow(D::Minus2, 0, positions)?;
-                used.unsqueeze(D::Minus(time + 1))
-            });
-            let (cos, sin, x) = (cos?, sin?, xs.to_dtype(xs.dtype().compute_type())?);
-            let (axis, x) = match pairs {
-                Pairs::Halves => (3, x.reshape((batch, first, second, 2, half))?),
-                Pairs::Neighbours => (4, x.reshape((batch, first, second, half, 2))?),
+            }
+            let x = xs.to_dtype(xs.dtype().compute_type())?;
+            let (x, axis, len) = match pairs {
+                Pairs::Halves => (x, 3, half),
+                Pairs::Neighbours => (x.reshape((batch, first, second, half, 2))?, 4, 1),
             };
-            let (a, b) = (x.get_on_dim(axis, 0)?, x.get_on_dim(axis, 1)?);
+            let (a, b) = (x.narrow(axis, 0, len)?, x.narrow(axis, len, len)?);
+            let [cos, sin] = tables.map(|table| {
+                let used = self.widen_beside(xs, table)?.narrow(D::Minus2, 0, positions)?;
+                let used = used.unsqueeze(D::Minus(time + 1))?;
+                if axis == 4 { used.unsqueeze(D::Minus1)? } else { used }.broadcast_as(a.shape())
+            });
+            let (cos, sin) = (cos?, sin?);
             let turned = [(&a * &cos)? - (&b * &sin)?, (&a * &sin)? + (&b * &cos)?];
             let [a, b] = turned.map(|part| part?.to_dtype(xs.dtype()));
-            Tensor::stack(&[a?, b?], axis)?.reshape(xs.shape())
+            Tensor::cat(&[a?, b?], axis)?.reshape(xs.shape())
         })
     }
 }

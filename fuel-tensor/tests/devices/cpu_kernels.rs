@@ -231,6 +231,27 @@ fn attention_passes_over_masked_keys_unless_their_values_are_not_finite() {
 }
 
 #[test]
+fn a_few_queries_attend_to_long_caches() {
+    let mut dice = Dice(7);
+    for _ in 0..40 {
+        let (queries, tokens) = (dice.pick(&[1, 2, 7, 12, 13]), dice.pick(&[1, 63, 64, 130, 700]));
+        let (depth, width) = (dice.pick(&[3, 64, 520]), dice.pick(&[1, 20, 80]));
+        let shapes: [&[usize]; 3] =
+            [&[2, queries, depth], &[2, tokens + 3, depth], &[2, width, tokens]];
+        let stored = dice.pick(&[DType::F32, DType::F16]);
+        check(&format!("{shapes:?}"), &shapes, stored, 1e-5, |it| {
+            let [queries, keys, values] = [0, 1, 2].map(|at| it[at].to_dtype(DType::F32));
+            let (keys, values) = (keys?.narrow(1, 1, tokens)?, values?.t()?);
+            let config = AttentionConfig { scale: Some(1. / 32.), ..Default::default() };
+            let attend = |values| {
+                scaled_dot_product_attention(queries.as_ref().unwrap(), &keys, values, config)
+            };
+            Ok(vec![attend(&values)?, attend(&values.copy()?)?])
+        });
+    }
+}
+
+#[test]
 fn topk_of_long_rows_is_the_start_of_their_stable_sort() -> Result<()> {
     let cpu = crate::private_cpu();
     cpu.set_seed(4)?;
