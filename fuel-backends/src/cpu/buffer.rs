@@ -26,7 +26,7 @@ pub(super) struct CpuBuffer {
 enum Memory {
     Pooled(Block),
     Adopted(HostData),
-    /// Part of a mapped file, its aligned copy once that has been needed, and how many twins it has had.
+    /// Part of a mapped file, its aligned copy once that is needed, and its count of twins.
     Misaligned(HostData, OnceLock<Block>, AtomicUsize),
 }
 

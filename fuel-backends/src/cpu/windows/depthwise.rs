@@ -30,7 +30,7 @@ const MAX_OUTPUTS: usize = 4096;
 /// The windows that are folded together, where they have no padding.
 const PIXELS: usize = 4;
 
-/// The input must have neighbouring channels, at least [`LANES`] of them, each a group with one filter.
+/// The input must have at least [`LANES`] neighbouring channels, each a group with one filter.
 /// A convolution's `filters` must be in the depthwise form.
 pub(super) fn run<T: Float>(
     conv: &Convolution<T>,

@@ -31,10 +31,10 @@ use fuel_core::{
     kernel::{PoolOp, Window},
 };
 
-use super::{Context, block::Code, dense, gemm::Float};
 pub(super) use filters::Form as FilterForm;
 pub(super) use order::{dims_to_turn, turned};
 
+use super::{Context, block::Code, dense, gemm::Float};
 use blocks::Target;
 use filters::Filters;
 use line::Line;

@@ -29,9 +29,10 @@ use crate::cpu::{
 
 const POINTS: usize = 16;
 
-/// Of each four points of the filters, the third is worked out from the others as it is needed. So
+/// The third row of the filters' points is worked out from the others as it is needed. So
 /// they take 4/3 of their size, and not 16/9.
-pub(super) const STORED_POINTS: usize = 12;
+pub(super) const STORED_POINTS: usize = 4 * STORED_ROWS.len();
+const STORED_ROWS: [usize; 3] = [0, 1, 3];
 
 /// The most tiles in a block: enough to be worth fetching the filters for.
 const MAX_TILES: usize = 64;
@@ -90,43 +91,25 @@ pub(super) fn run<T: Float>(conv: &Convolution<T>, filters: &Filters<T>) -> Resu
             arch.dispatch(TransformInputs { pixels: &mut pixels, tiles: &tiles, points });
             Ok(())
         },
-        |Worker { writer, inputs, derived, products, outputs, ahead },
-         (),
-         [group, block, panel]| {
+        |worker, (), [group, block, panel]| {
             let (tiles, right) = (blocks.get(block), filters.panel(group, panel));
             let (count, mut block) = (tiles.planes.len() * tiles.area(), pixels_of(&tiles));
             block.rows.end = block.rows.end.min(down.outputs);
             block.columns.end = block.columns.end.min(across.outputs);
             let first = group * sizes.filters + panel * width;
             let own = first..first + right.columns;
+            let Worker { writer, inputs, derived, products, outputs, ahead } = worker;
             let inputs = Rows { start: inputs.as_mut_ptr::<T>(), pitch: point_len(pitch) };
             let points = Rows { start: products.as_mut_ptr::<T>(), pitch: point_len(width) };
-            let matrix_len = sizes.channels * right.pitch;
-            let matrix = |stored: usize| right.from(stored * sizes.channels);
+            let mut stored = StoredPoints { first: right, channels: sizes.channels, derived };
             for step in 0..POINTS {
-                let (column, place) = (step / 4, step % 4);
-                let matrix = match place {
-                    3 => {
-                        let room = &mut derived.slice()[..matrix_len];
-                        // SAFETY: the panel has three matrices for each column.
-                        let stored =
-                            unsafe { from_raw_parts(matrix(3 * column).start, 3 * matrix_len) };
-                        vectorized!(arch, derive_point(stored, room));
-                        Panels { start: room.as_ptr(), ..right }
-                    }
-                    _ => matrix(3 * column + place),
-                };
+                let (point, matrix) = stored.get(arch, step);
                 ahead.clear();
-                // An even pace, which is just in time for the third matrix of each column.
-                let (wanted, bytes) = ((3 * step + 6) * matrix_len / 4, size_of::<T>());
-                let area =
-                    Area::run(right.start.wrapping_add(wanted).cast(), 3 * matrix_len / 4 * bytes);
-                ahead.push(area, Intent::Read);
+                ahead.push(stored.to_fetch(step), Intent::Read);
                 if step + 1 == POINTS {
                     writer.foresee(&block, own.clone(), ahead);
                 }
                 ahead.spread_over(count.div_ceil(STRIP) * sizes.channels.div_ceil(STEPS_PER_TURN));
-                let point = 4 * [0, 1, 3, 2][place] + column;
                 let left = Rows { pitch, ..inputs.from(point, 0) };
                 let result = Rows { pitch: width, ..points.from(point, 0) };
                 for depth in even_parts(sizes.channels, MAX_DEPTH) {
@@ -169,12 +152,36 @@ struct Worker<'a, T> {
     ahead: Lookahead,
 }
 
-/// (a − b + c) / 2, from a, (a + b + c) / 2 and c.
-#[inline(always)]
-fn derive_point<T: Float>(stored: &[T], results: &mut [T]) {
-    let [a, middle, c] = from_fn(|at| &stored[at * results.len()..][..results.len()]);
-    for (((result, &a), &middle), &c) in results.iter_mut().zip(a).zip(middle).zip(c) {
-        *result = (a + c) - middle;
+/// A panel of the filters. Each column of points has a, (a + b + c) / 2 and c stored in turn.
+struct StoredPoints<'a, T> {
+    first: Panels<T>,
+    channels: usize,
+    derived: &'a mut Scratch,
+}
+
+impl<T: Float> StoredPoints<'_, T> {
+    /// The point that comes at `step`, and its matrix, which lasts until the next column's last.
+    fn get(&mut self, arch: Arch, step: usize) -> (usize, Panels<T>) {
+        let (column, place, len) = (step / 4, step % 4, self.channels * self.first.pitch);
+        let stored = |place: usize| self.first.from((3 * column + place) * self.channels);
+        if place < 3 {
+            return (4 * STORED_ROWS[place] + column, stored(place));
+        }
+        // SAFETY: the panel has three matrices for each column.
+        let [a, middle, c] = from_fn(|place| unsafe { from_raw_parts(stored(place).start, len) });
+        let results = &mut self.derived.slice::<T>()[..len];
+        vectorized!(arch, {
+            for (((result, &a), &middle), &c) in results.iter_mut().zip(a).zip(middle).zip(c) {
+                *result = (a + c) - middle;
+            }
+        });
+        (4 * 2 + column, Panels { start: results.as_ptr(), ..self.first })
+    }
+
+    /// What to fetch during `step`, at an even pace that is just in time for each column's third.
+    fn to_fetch(&self, step: usize) -> Area {
+        let quarter = self.channels * self.first.pitch * size_of::<T>() / 4;
+        Area::run(self.first.start.cast::<u8>().wrapping_add((3 * step + 6) * quarter), 3 * quarter)
     }
 }
 
@@ -197,8 +204,8 @@ macro_rules! both_ways {
     }};
 }
 
-/// From a row of filters for each of the nine `entries`, sets the `row` of each stored point. Both are a
-/// whole number of vectors long. Returns whether each filter's entries are all zero or none.
+/// From a row of filters for each of the nine `entries`, sets the `row` of each stored point. Both
+/// are whole vectors long. Returns whether each filter's entries are all zero or none.
 pub(super) fn transform_filters<'a, T: Float>(
     arch: Arch,
     entries: &[T],
@@ -225,7 +232,7 @@ pub(super) fn transform_filters<'a, T: Float>(
                     [a, T::mul_vectors(simd, T::add_vectors(simd, ends, b), half), T::mul_vectors(simd, T::sub_vectors(simd, ends, b), half), c]
                 });
                 for (stored, row) in self.1.iter_mut().enumerate() {
-                    let point = &points[[0, 1, 3][stored % 3]][stored / 3];
+                    let point = &points[STORED_ROWS[stored % 3]][stored / 3];
                     row[at..at + lanes]
                         .copy_from_slice(bytemuck::cast_slice(bytemuck::bytes_of(point)));
                 }
