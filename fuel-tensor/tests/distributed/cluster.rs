@@ -1,6 +1,9 @@
 //! Runs a test's jobs on threads or on processes.
 
-use std::path::PathBuf;
+use std::{
+    path::PathBuf,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
 use fuel_tensor::{DeviceLocation, Result, distributed::ProcessGroup};
 use tempfile::TempDir;
@@ -61,10 +64,17 @@ impl Cluster {
                 check(caught(|| ProcessGroup::launch(work)));
             });
         }
+        let _alone = take_the_cpu();
         check(caught(|| {
             ProcessGroup::on_devices(&vec![DeviceLocation::Cpu; ranks], work).map(drop)
         }));
     }
+}
+
+/// Rank 0 of a group of threads is on the process's own CPU, whose seed all the tests share.
+pub fn take_the_cpu() -> MutexGuard<'static, ()> {
+    static CPU: Mutex<()> = Mutex::new(());
+    CPU.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn caught(job: impl FnOnce() -> Result<()>) -> Result<()> {

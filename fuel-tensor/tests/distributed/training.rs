@@ -8,7 +8,7 @@ use fuel_tensor::{DType, Device, DeviceLocation, Result, Tensor};
 use fuel_tensor::{backend::reference::ReferenceBackend, backprop::GradStore};
 
 use crate::{
-    cluster::Cluster,
+    cluster::{Cluster, take_the_cpu},
     group_checks::{self, assert_identical, batch, distance, loss, network, own_part, values},
 };
 
@@ -158,6 +158,7 @@ fn a_checkpoint_resumes_on_any_number_of_ranks(cluster: &mut Cluster) {
 
 #[test]
 fn devices_that_update_differently_keep_identical_weights() -> Result<()> {
+    let _alone = take_the_cpu();
     let other = Device::custom(Arc::new(ReferenceBackend::default()));
     let train = |group: &ProcessGroup| {
         let (model, weights) = network(0, group.device())?;
