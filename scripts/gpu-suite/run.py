@@ -4,6 +4,7 @@ The exit status is 1 unless every step passes.
 """
 
 import argparse
+import contextlib
 import os
 import shutil
 import signal
@@ -85,45 +86,38 @@ def sanitize(tool: str) -> Step:
     return Step(f"compute-sanitizer {tool}", command, {"FUEL_CUDA_DISABLE": "pooling"})
 
 
-def compare(name: str, args: argparse.Namespace, model: Path, rounds: int, turn_ms: int) -> Step:
-    command: list[str | Path] = [HERE / "compare", "--device", args.time_on, "--model", model]
-    command += ["--python", sys.executable, "--peers", args.peers]
-    command += ["--rounds", str(rounds), "--turn-ms", str(turn_ms)]
-    # The other models would have to be downloaded.
-    command += ["--rows", args.rows or "bert,train,kernels"]
-    return Step(name, command, {"FUEL_BENCH_PEERS": str(HERE / "peers"), "FUEL_STRICT": "1"})
+def compare(args: argparse.Namespace) -> Step:
+    command: list[str | Path] = [HERE / "compare", "--device", args.time_on]
+    command += ["--python", sys.executable, "--peers", args.peers, "--rows", args.rows]
+    # Compiling the rows one after another would take `torch.compile` most of the time.
+    command += ["--jobs", str(max(1, (os.cpu_count() or 1) - 2)), "--threads", "2"]
+    command += ["--rounds", "3", "--turn-ms", "60"]
+    environment = {"FUEL_BENCH_PEERS": str(HERE / "peers"), "FUEL_STRICT": "1"}
+    return Step("benchmarks", command, environment | {"TORCHINDUCTOR_COMPILE_THREADS": "2"})
 
 
-def run_all(args: argparse.Namespace, model: Path) -> list[Outcome]:
+def run_all(args: argparse.Namespace) -> list[Outcome]:
     start = time.monotonic()
     checked_by, done_by = (start + share * args.minutes * 60 for share in (CHECKING_SHARE, 1))
 
     def in_turn(*steps: Step) -> list[Outcome]:
         return [run(step, checked_by, args.logs) for step in steps]
 
-    with ThreadPoolExecutor(max_workers=8) as threads:
-        lanes = [
-            threads.submit(
-                in_turn, Step("wgpu conformance", [HERE / "conformance", "--device", args.wgpu])
-            ),
-            # The trial also fills the caches of torch.compile, which the timed run then finds.
-            threads.submit(
-                in_turn,
-                Step("weights", [sys.executable, HERE / "make_model.py", model]),
-                compare("benchmark trial", args, model, rounds=1, turn_ms=1),
-            ),
-        ]
-        tests: list[str | Path] = [HERE / "cuda_card", "--ignored"]
+    tests: list[str | Path] = [HERE / "cuda_card", "--ignored"]
+    alone = [
+        Step("wgpu conformance", [HERE / "conformance", "--device", args.wgpu]),
+        Step("weights", [sys.executable, HERE / "make_models.py"]),
         # Apart, since a thread that frees memory can keep NCCL's kernels from starting.
-        nccl = Step("NCCL", [*tests, "nccl::"], {"FUEL_GROUP_TIMEOUT": "60"})
-        lanes.append(threads.submit(in_turn, nccl))
+        Step("NCCL", [*tests, "nccl::"], {"FUEL_GROUP_TIMEOUT": "60"}),
+    ]
+    with ThreadPoolExecutor(max_workers=8) as threads:
+        lanes = [threads.submit(in_turn, step) for step in alone]
         # This fills the kernel cache, so that the sanitizers compile nothing.
         outcomes = in_turn(Step("CUDA conformance and tests", [*tests, "--skip", "nccl::"]))
         tools = ("memcheck", "racecheck", "synccheck")
         lanes += [threads.submit(in_turn, sanitize(tool)) for tool in tools]
         outcomes += [outcome for lane in lanes for outcome in lane.result()]
-    timed = compare("benchmarks", args, model, rounds=3, turn_ms=100)
-    return [*outcomes, run(timed, done_by, args.logs)]
+    return [*outcomes, run(compare(args), done_by, args.logs)]
 
 
 def main() -> int:
@@ -135,14 +129,16 @@ def main() -> int:
     parser.add_argument("--wgpu", default="wgpu:0", help="the adapter to check")
     parser.add_argument("--time-on", default="cuda:0", help="the device of the benchmarks")
     parser.add_argument("--peers", default="pytorch,torch-compile", help="as for `compare`")
-    parser.add_argument("--rows", help="as for `compare`")
+    parser.add_argument("--rows", default="models,kernels", help="as for `compare`")
     args = parser.parse_args()
 
     # Fuel then finds NVRTC and cuBLASLt beside this PyTorch, even if its Python is not on PATH.
     os.environ.setdefault("VIRTUAL_ENV", sys.prefix)
     args.logs.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory() as model:
-        outcomes = run_all(args, Path(model))
+    args.logs = args.logs.resolve()
+    # The models are folders under their hub names, which the benchmarks find before the hub.
+    with tempfile.TemporaryDirectory() as models, contextlib.chdir(models):
+        outcomes = run_all(args)
 
     print("| step | result | seconds | summary |\n|---|---|--:|---|")
     for outcome in outcomes:

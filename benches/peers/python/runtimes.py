@@ -25,6 +25,10 @@ class Compiled:
     takes_numpy: bool = False
 
 
+def is_on_cuda() -> bool:
+    return bool(torch.get_default_device().type == "cuda")
+
+
 def pytorch(module: Workload, _example: Sequence[Tensor]) -> Compiled:
     return Compiled(torch.__version__, module.forward)
 
@@ -32,7 +36,8 @@ def pytorch(module: Workload, _example: Sequence[Tensor]) -> Compiled:
 def torch_compile(module: Workload, _example: Sequence[Tensor]) -> Compiled:
     torch.compiler.reset()
     # Freezing packs the weights. With `fullgraph`, no part can quietly run eagerly.
-    run = torch.compile(module, fullgraph=True, dynamic=False, options={"freezing": True})
+    options = {"freezing": True, "triton.cudagraphs": module.is_model and is_on_cuda()}
+    run = torch.compile(module, fullgraph=True, dynamic=False, options=options)
     return Compiled(torch.__version__, run)
 
 
@@ -92,7 +97,8 @@ def training(peer: str, task: Task, weights: dict[str, Tensor]) -> Compiled:
     forward: Callable[[Tensor], Tensor] = model
     if peer == "torch-compile":
         torch.compiler.reset()
-        forward = torch.compile(model, fullgraph=True, dynamic=False)
+        options = {"triton.cudagraphs": is_on_cuda()}
+        forward = torch.compile(model, fullgraph=True, dynamic=False, options=options)
     elif peer == "ddp":
         forward = torch.nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
 

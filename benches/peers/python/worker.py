@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from runtimes import RUNTIMES, llama_cpp, training
+from runtimes import RUNTIMES, is_on_cuda, llama_cpp, training
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 from workloads import Task, Workload
@@ -46,7 +46,7 @@ class Runner:
             workload = Workload(task, weights, list(inputs), keeps_halves=peer == "openvino")
             workload.to(torch.get_default_device())
             self.compiled = RUNTIMES[peer](workload, self.inputs)
-        self.is_on_cuda = torch.get_default_device().type == "cuda"
+        self.is_on_cuda = is_on_cuda()
         for _ in range(WARM_UP_CALLS if peer != "reference" or self.is_training else 0):
             self.call()
 
@@ -90,6 +90,9 @@ def serve(peer: str, device: str) -> None:
     if device != "cpu":
         torch.cuda.set_device(device)
         torch.set_default_device(device)
+        # Otherwise convolutions round their factors to TF32.
+        torch.backends.cudnn.allow_tf32 = False
+        torch.backends.cudnn.benchmark = True
 
     runner: Runner | None = None
     for line in sys.stdin:

@@ -107,6 +107,7 @@ class Workload(nn.Module):
     ) -> None:
         super().__init__()
         self.compute = forward_of(task, weights.pop("past", None), keeps_halves)
+        self.is_model = task.model is not None
         self.is_random = task.workload == "randn"
         self.input_names = input_names
         self.weight_names = list(weights)

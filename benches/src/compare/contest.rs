@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::thread;
 
 use anyhow::{Context, Result, anyhow};
 use fuel_benches::memory::Baseline;
@@ -61,20 +62,42 @@ impl Contestant {
     }
 }
 
-/// One outcome for each contestant. Without a `judge`, they are checked against each other.
-pub fn run(
-    row: &Row,
-    contestants: &mut [Contestant],
-    judge: Option<&mut Contestant>,
-    args: &Args,
-) -> Result<Vec<Outcome>> {
-    let folder = TempDir::new()?;
-    let task = write_task(row, args.model.as_deref(), folder.path())?;
+/// The processes that run one row at a time.
+pub struct Field {
+    pub contestants: Vec<Contestant>,
+    /// Without one, the contestants are checked against each other.
+    pub judge: Option<Contestant>,
+}
 
+/// For each row, an outcome for each contestant. Each row has a field: they prepare side by side,
+/// and are then timed one by one.
+pub fn run(rows: &[Row], fields: &mut [Field], args: &Args) -> Result<Vec<Vec<Outcome>>> {
+    let write = |row: &Row| -> Result<_> {
+        let folder = TempDir::new()?;
+        let task = write_task(row, args.model.as_deref(), folder.path());
+        Ok((task.with_context(|| format!("cannot set up {row}"))?, folder))
+    };
+    let tasks = rows.iter().map(write).collect::<Result<Vec<_>>>()?;
+    let mut outcomes: Vec<_> = thread::scope(|scope| {
+        let start = |((row, (task, folder)), field): ((_, &'_ (Task, TempDir)), _)| {
+            let (task, folder) = (task.clone(), folder.path().to_owned());
+            scope.spawn(move || prepare(row, field, &task, &folder))
+        };
+        let threads: Vec<_> = rows.iter().zip(&tasks).zip(&mut *fields).map(start).collect();
+        threads.into_iter().map(|it| it.join().expect("preparing does not panic")).collect()
+    });
+    for ((row, field), outcomes) in rows.iter().zip(fields).zip(&mut outcomes) {
+        time(row, &mut field.contestants, outcomes, args);
+    }
+    Ok(outcomes)
+}
+
+fn prepare(row: &Row, field: &mut Field, task: &Task, folder: &Path) -> Vec<Outcome> {
+    let Field { contestants, judge } = field;
     let mut outcomes: Vec<Outcome> = contestants.iter().map(|_| Ok(Figures::default())).collect();
     let mut reference = None;
     if let Some(judge) = judge
-        && let Err(error) = qualify(judge, row, &task, folder.path(), &mut reference)
+        && let Err(error) = qualify(judge, row, task, folder, &mut reference)
     {
         eprintln!("{row}: {} failed: {error:#}", judge.peer.title());
     }
@@ -85,11 +108,14 @@ pub fn run(
             continue;
         }
         eprintln!("{row}: preparing {}", contestant.peer.title());
-        outcomes[index] = qualify(contestant, row, &task, folder.path(), &mut reference)
+        outcomes[index] = qualify(contestant, row, task, folder, &mut reference)
             .map(|error| Figures { samples: Vec::new(), error })
             .inspect_err(|error| eprintln!("{row}: {} failed: {error:#}", contestant.peer.title()));
     }
+    outcomes
+}
 
+fn time(row: &Row, contestants: &mut [Contestant], outcomes: &mut [Outcome], args: &Args) {
     eprintln!("{row}: timing");
     let turn = Request::Time { seconds: f64::from(args.turn_ms) / 1e3 };
     for round in 0..args.rounds.get() {
@@ -106,7 +132,6 @@ pub fn run(
             }
         }
     }
-    Ok(outcomes)
 }
 
 /// For each contestant, how far a new process's peak memory rises through loading and calling `row`.

@@ -20,7 +20,7 @@ use fuel_tensor::{
     backend::{CpuBackend, SimdLevel},
 };
 
-use contest::Contestant;
+use contest::{Contestant, Field};
 use limits::Limits;
 use peers::Peer;
 use report::Line;
@@ -65,6 +65,10 @@ struct Args {
     /// Threads for every peer [default: one for each processor]
     #[arg(long)]
     threads: Option<NonZeroUsize>,
+
+    /// Rows that are prepared at once, each in its own processes. They are still timed one by one
+    #[arg(long, default_value = "1", conflicts_with = "memory")]
+    jobs: NonZeroUsize,
 
     /// A hub name or a folder, in place of the chosen rows' own model
     #[arg(long)]
@@ -121,29 +125,37 @@ fn run(args: Args) -> Result<ExitCode> {
         _ => **peer == Peer::Fuel || args.peers.contains(peer),
     };
     let mut installer = peers::Installer::new(args.python.clone(), threads, args.device);
-    let mut contestants: Vec<Contestant> = Peer::value_variants()
-        .iter()
-        .filter(is_chosen)
-        .map(|&peer| Contestant::new(peer, installer.command(peer)))
-        .collect();
-
-    let has_python = contestants.iter().any(|contestant| contestant.peer.is_python());
-    let mut judge =
-        has_python.then(|| Contestant::new(Peer::Reference, installer.command(Peer::Reference)));
+    let peers: Vec<_> = Peer::value_variants().iter().filter(is_chosen).copied().collect();
+    let mut enter = |peer| Contestant::new(peer, installer.command(peer));
+    let field = |_| Field {
+        contestants: peers.iter().copied().map(&mut enter).collect(),
+        judge: peers.iter().any(|peer| peer.is_python()).then(|| enter(Peer::Reference)),
+    };
+    let mut fields: Vec<_> = (0..args.jobs.get().min(rows.len())).map(field).collect();
     let has_limits =
         args.device.is_cpu() && !args.memory && args.model.is_none() && args.simd.is_none();
     let limits = has_limits.then(|| Limits::measure(threads)).transpose()?;
 
     let mut lines = Vec::new();
-    for row in rows {
+    for rows in rows.chunks(fields.len()) {
         let outcomes = match args.memory {
-            true => contest::weigh(&row, &mut contestants, &args),
-            false => contest::run(&row, &mut contestants, judge.as_mut(), &args),
+            true => vec![
+                contest::weigh(&rows[0], &mut fields[0].contestants, &args)
+                    .with_context(|| format!("cannot set up {}", rows[0]))?,
+            ],
+            false => contest::run(rows, &mut fields, &args)?,
         };
-        let outcomes = outcomes.with_context(|| format!("cannot set up {row}"))?;
-        let work = (row.workload.work)(&row.sizes);
-        let least_time = limits.as_ref().and_then(|limits| limits.least_time(work));
-        lines.push(Line { row, outcomes, least_time });
+        for (row, outcomes) in rows.iter().cloned().zip(outcomes) {
+            let work = (row.workload.work)(&row.sizes);
+            let least_time = limits.as_ref().and_then(|limits| limits.least_time(work));
+            lines.push(Line { row, outcomes, least_time });
+        }
+    }
+    let mut contestants = fields.swap_remove(0).contestants;
+    for others in fields {
+        for (contestant, other) in contestants.iter_mut().zip(others.contestants) {
+            contestant.version = contestant.version.take().or(other.version);
+        }
     }
     report::write(&mut std::io::stdout(), &contestants, &lines, (threads, limits.as_ref()), &args)?;
     if let Some(path) = &args.chart {
