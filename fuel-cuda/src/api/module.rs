@@ -64,7 +64,7 @@ pub struct Arguments {
     pub grid: [u32; 3],
     pub threads: u32,
     pub pointers: SmallVec<[u64; 8]>,
-    pub words: Vec<u32>,
+    pub words: Arc<[u32]>,
 }
 
 impl Function {

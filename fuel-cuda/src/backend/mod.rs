@@ -1,6 +1,7 @@
 //! The backend: what Fuel calls.
 
 mod launch;
+mod prepared;
 mod stats;
 
 use std::{
@@ -28,7 +29,7 @@ use crate::{
     queue::{Memory, Queue},
     source,
 };
-use launch::Prepared;
+use prepared::Prepared;
 pub use stats::CudaStats;
 
 /// One NVIDIA GPU, as a device for Fuel.

@@ -18,6 +18,8 @@ thread_local! {
 #[derive(Default)]
 pub(super) struct Batch {
     pub commands: Vec<Command>,
+    /// The batches of this evaluation that came before it.
+    pub issued: usize,
     /// Set if a command has a fault flag.
     pub completion: Option<Arc<Completion>>,
     /// Set while a launch is being timed.
@@ -55,6 +57,7 @@ impl Batch {
         Self::with(pool, |open| {
             let mut taken = mem::take(open);
             open.lost = taken.lost.take();
+            open.issued = taken.issued + usize::from(!taken.commands.is_empty());
             taken
         })
     }

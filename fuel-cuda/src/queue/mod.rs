@@ -22,8 +22,9 @@ pub(crate) use command::Command;
 use replay::Replayer;
 use stopwatch::Stopwatch;
 
-/// A long evaluation goes out in parts, so that the card starts while the host carries on.
-const MOST_COMMANDS: usize = 128;
+/// A long evaluation goes out in parts, so that the card starts while the host carries on. The
+/// first is short, since the card is idle until then.
+const BATCH_LENGTHS: [usize; 4] = [16, 32, 64, 128];
 
 /// All work for one stream.
 pub(crate) struct Queue {
@@ -83,12 +84,12 @@ impl Queue {
         commands: impl IntoIterator<Item = Command>,
         memory: impl IntoIterator<Item = &'a Memory>,
     ) -> Result<()> {
-        let gathered = self.in_batch(|batch| {
+        let is_full = self.in_batch(|batch| {
             batch.commands.extend(commands);
             memory.into_iter().for_each(|memory| batch.hold(memory));
-            batch.commands.len()
+            batch.commands.len() >= BATCH_LENGTHS[batch.issued.min(BATCH_LENGTHS.len() - 1)]
         })?;
-        if gathered >= MOST_COMMANDS { self.flush() } else { Ok(()) }
+        if is_full { self.flush() } else { Ok(()) }
     }
 
     /// The end of the open batch. Whatever may flush the batch must come before this.
@@ -103,7 +104,7 @@ impl Queue {
         let loaded = self.compiler.load(commands.iter().filter_map(Command::entry));
         let issued = loaded.and_then(|()| match (&mut batch.stopwatch, lock(&self.replayer)) {
             (Some(stopwatch), replayer) => stopwatch.time(&commands, &replayer, &self.stream),
-            (None, mut replayer) => replayer.issue(commands),
+            (None, mut replayer) => replayer.issue(batch.issued, commands),
         });
         if let Some(stopwatch) = batch.stopwatch.take() {
             self.in_batch(|open| open.stopwatch = Some(stopwatch))?;

@@ -22,10 +22,11 @@ use crate::{
 const FEWEST_COMMANDS: usize = 4;
 /// Building a graph costs several runs' worth of launches, so a batch must first repeat.
 const RUNS_BEFORE_A_GRAPH: u32 = 2;
-const MOST_GRAPHS: usize = 64;
+const MOST_GRAPHS: usize = 256;
 const MOST_COUNTED: usize = 4096;
 
-/// The kernels and products of a batch, in order.
+/// The kernels and products of a batch, in order, and then its place in its evaluation. Without
+/// that, layers that are alike would take turns to update one graph.
 type Signature = Vec<u128>;
 
 pub(super) struct Replayer {
@@ -59,11 +60,12 @@ impl Replayer {
         Ok(Self { stream, pool, capture, runs, graphs, replays: 0, updates: 0 })
     }
 
-    pub fn issue(&mut self, commands: Vec<Command>) -> Result<()> {
+    pub fn issue(&mut self, place: usize, commands: Vec<Command>) -> Result<()> {
         let stream = self.stream.clone();
         let _bound = stream.context.bind()?;
         if commands.len() >= FEWEST_COMMANDS {
-            let signature: Signature = commands.iter().map(Command::identity).collect();
+            let signature: Signature =
+                commands.iter().map(Command::identity).chain([place as u128]).collect();
             match self.prepare(&signature, &commands) {
                 Ok(Some(executable)) => return self.launch(signature, executable, commands),
                 Ok(None) => {}
