@@ -13,7 +13,8 @@ pub struct CudaOptions {
     /// Whether freed memory is reused. If not, a memory checker sees each buffer's true bounds.
     pub pooling: bool,
     /// Products of at least this many multiply-adds go to cuBLASLt, if it is installed. Smaller
-    /// ones gain more from an epilogue in the same kernel.
+    /// ones gain more from an epilogue in the same kernel. In `F32` and `F64`, a product of up to
+    /// 32 rows or columns must have 512 times as many.
     pub cublaslt_from: Option<usize>,
     /// Whether generated kernels multiply half types on tensor cores.
     pub tensor_cores: bool,

@@ -25,10 +25,10 @@ extern "C" {
 #pragma GCC visibility push(default)
 float fabsf(float), floorf(float), ceilf(float), rintf(float), sqrtf(float), expf(float),
     expm1f(float), logf(float), log1pf(float), sinf(float), cosf(float), tanhf(float), erff(float),
-    erfcf(float), powf(float, float), fmaf(float, float, float);
+    erfcf(float), powf(float, float), fmaxf(float, float), fmaf(float, float, float);
 double fabs(double), floor(double), ceil(double), rint(double), sqrt(double), exp(double),
     expm1(double), log(double), log1p(double), sin(double), cos(double), tanh(double), erf(double),
-    erfc(double), pow(double, double), fma(double, double, double);
+    erfc(double), pow(double, double), fmax(double, double), fma(double, double, double);
 #pragma GCC visibility pop
 }
 

@@ -41,6 +41,7 @@ __attribute__((optimize("O2"), no_sanitize("undefined"))) inline void mma(
 
 inline float cvt_f32_f16(unsigned short half) { return stand_in::from_f16(half); }
 inline unsigned short cvt_f16_f32(float value) { return stand_in::to_f16(value); }
+inline float ex2_approx(float value) { return value < -126 ? 0 : powf(2, value); }
 
 #if __CUDA_ARCH__ >= 800
 

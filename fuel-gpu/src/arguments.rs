@@ -151,7 +151,7 @@ impl Strides {
     /// Where the element at `position` is.
     pub fn locate<'c>(self, code: &'c Code<'c>, position: Value<'c>) -> Value<'c> {
         let (address, rest) = (code.index(self.0).variable(), position.variable());
-        code.stride(self.0.after(2), code.index(self.0.after(3)), 1, |axis| {
+        code.for_few(self.0.after(2), self.0.after(3), |axis| {
             let [size, multiplier, shift, stride] = code.four_words(axis);
             let (outer, coordinate) = divide(rest.get(), [size, multiplier, shift]);
             address.set(address.get() + coordinate * stride);

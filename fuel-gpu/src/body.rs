@@ -11,7 +11,7 @@ use smallvec::smallvec;
 use crate::{
     access::{Access, Cursor, Lanes, Walk},
     arguments::{Arguments, Word},
-    code::{Value, Variable},
+    code::Value,
     dialect::DIVISION_BY_ZERO,
     plan::Job,
     random,
@@ -32,7 +32,7 @@ pub(crate) struct Body {
     is_score: bool,
     supplies: Vec<Supply>,
     stores: Vec<Access>,
-    run_len: Word,
+    pub run_len: Word,
     pub lanes: u32,
 }
 
@@ -152,16 +152,6 @@ impl<'c> Run<'c> {
         self.compute(along, head, &mut known, |_| true);
         self.store(along, &known);
         known.pop().unwrap_or_default()
-    }
-
-    /// [`finish`](Self::finish) for those of four heads, from `along` on, that are in the run.
-    pub fn finish_quad(&self, along: Value<'c>, heads: &[Variable<'c>]) {
-        Variable::take_turns(heads, self.body.lanes as usize, |lane, heads| {
-            let along = along + lane;
-            along.code.when(along.below(self.body.run_len), || {
-                self.finish(along, &heads.iter().map(|head| head.get()).collect::<Lanes<'_>>());
-            });
-        });
     }
 
     /// Adds to `known` the steps that are `wanted`, and those that they read.

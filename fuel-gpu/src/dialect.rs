@@ -53,6 +53,9 @@ pub struct Program<'a> {
     pub words: usize,
     /// The threads in a workgroup: a power of two, up to 256.
     pub threads: u32,
+    /// For a program that holds tiles in registers, how many of its workgroups a core should have
+    /// registers for. A compiler that aims for more spills the tiles.
+    pub resident_groups: Option<u32>,
     /// The arrays in workgroup memory, which may start with any contents.
     pub shared: Vec<SharedArray>,
     /// Whether it uses [`Dialect::shuffle_xor`] or [`Dialect::subgroup`]. Each subgroup must then be
@@ -105,6 +108,10 @@ pub trait Dialect {
     fn unary(&self, op: UnaryOp, dtype: DType, value: &str) -> String;
     /// `op(a, b)`. An integer divisor is not zero.
     fn binary(&self, op: BinaryOp, dtype: DType, a: &str, b: &str) -> String;
+    /// The greater of two floats, and either if one is NaN or both are zeros.
+    fn greater(&self, dtype: DType, a: &str, b: &str) -> String {
+        self.binary(BinaryOp::Max, dtype, a, b)
+    }
     /// Whether `op` holds, as a truth value.
     fn compare(&self, op: CompareOp, dtype: DType, a: &str, b: &str) -> String;
     /// Whether a float is NaN, as a truth value.
@@ -121,6 +128,10 @@ pub trait Dialect {
     /// The statement that stores entry `index` of a port and disturbs no other. The value is
     /// already rounded to the port's dtype.
     fn store(&self, port: usize, index: &str, value: &str) -> String;
+    /// The line that has the next loop unrolled wholly, or not at all, where the language has one.
+    fn unrolling(&self, _wholly: bool) -> Option<&'static str> {
+        None
+    }
     /// The statement after which a workgroup's threads see each other's writes to its memory.
     fn barrier(&self) -> String;
     /// `value` in the thread of this subgroup whose number differs by the bits of `mask`.

@@ -6,7 +6,8 @@ use crate::{
     code::Code,
     dialect::{Dialect, Port, Program},
     kernels::{
-        Attention, CoreAttention, CoreProduct, Map, Rows, Scan, Scatter, Sort, Thin, Tiled, User,
+        Attention, CoreAttention, CoreProduct, Map, Rows, Scan, Scatter, Sort, Streamed, Thin,
+        Tiled, User,
     },
 };
 
@@ -14,6 +15,11 @@ use crate::{
 pub(crate) trait Emit {
     /// The threads in a workgroup.
     fn threads(&self) -> u32;
+
+    /// See [`Program::resident_groups`].
+    fn resident_groups(&self) -> Option<u32> {
+        None
+    }
 
     fn emit<'c>(&'c self, code: &'c Code<'c>);
 }
@@ -44,7 +50,7 @@ macro_rules! algorithms {
 algorithms!(
     Map "map", Rows "rows", Tiled "tiled_product", Thin "thin_product", Attention "attention",
     Scatter "scatter", Scan "scan", Sort "sort", CoreProduct "tensor_core_product",
-    CoreAttention "tensor_core_attention", User "user_op"
+    CoreAttention "tensor_core_attention", Streamed "streamed_attention", User "user_op"
 );
 
 /// One program. It holds a kernel's steps and the classes of its sizes and layouts, and no size,
@@ -91,6 +97,7 @@ impl Variant {
             ports: &self.ports,
             words: self.words,
             threads: self.threads(),
+            resident_groups: self.algorithm.parts().1.resident_groups(),
             shared: code.shared.take(),
             uses_subgroups: code.uses_subgroups.get(),
             can_fault: self.can_fault,

@@ -19,15 +19,11 @@ pub(crate) const PRELUDE: &str = concat!(include_str!("ptx.cuh"), include_str!("
 /// The source of a kernel named `FUEL_KERNEL`. Its parameters are a pointer for each port, one to
 /// the fault flag if it can fault, and the argument words.
 pub(crate) fn source(variant: &Variant) -> String {
-    let keeps_tiles = ["product", "attention"].iter().any(|kind| variant.name().ends_with(kind));
-    variant.source(&CudaC { ports: variant.ports(), keeps_tiles })
+    variant.source(&CudaC { ports: variant.ports() })
 }
 
 struct CudaC<'a> {
     ports: &'a [Port],
-    /// Whether it holds tiles in registers. Unless told that one block to a multiprocessor will do,
-    /// the assembler spills some of those to fit another block.
-    keeps_tiles: bool,
 }
 
 fn spell(Type { dtype, quad }: Type) -> String {
@@ -46,7 +42,8 @@ impl Dialect for CudaC<'_> {
                 array.len
             );
         }
-        let (threads, blocks) = (program.threads, if self.keeps_tiles { ", 1" } else { "" });
+        let threads = program.threads;
+        let blocks = program.resident_groups.map_or_else(String::new, |count| format!(", {count}"));
         let _ = write!(
             source,
             "extern \"C\" __global__ void __launch_bounds__({threads}{blocks}) FUEL_KERNEL("
@@ -138,6 +135,10 @@ impl Dialect for CudaC<'_> {
         scalar::binary(op, dtype, a, b)
     }
 
+    fn greater(&self, dtype: DType, a: &str, b: &str) -> String {
+        format!("{}({a}, {b})", if dtype == DType::F32 { "fmaxf" } else { "fmax" })
+    }
+
     fn compare(&self, op: CompareOp, _: DType, a: &str, b: &str) -> String {
         let symbol = match op {
             CompareOp::Eq => "==",
@@ -182,6 +183,10 @@ impl Dialect for CudaC<'_> {
         }
     }
 
+    fn unrolling(&self, wholly: bool) -> Option<&'static str> {
+        Some(if wholly { "#pragma unroll" } else { "#pragma unroll 1" })
+    }
+
     fn barrier(&self) -> String {
         "__syncthreads();".into()
     }
@@ -206,6 +211,10 @@ impl TensorCores for CudaC<'_> {
 
     fn bits(&self, value: &str) -> String {
         format!("__float_as_uint({value})")
+    }
+
+    fn exp2(&self, value: &str) -> String {
+        format!("ex2_approx({value})")
     }
 
     fn multiply(&self, dtype: DType, sums: [&str; 4], left: [&str; 4], right: [&str; 2]) -> String {

@@ -13,6 +13,12 @@ inline unsigned short cvt_f16_f32(float value) {
     return half;
 }
 
+inline float ex2_approx(float value) {
+    float power;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(value));
+    return power;
+}
+
 #if __CUDA_ARCH__ >= 800
 
 inline unsigned short cvt_bf16_f32(float value) {

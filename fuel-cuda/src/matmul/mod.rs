@@ -27,6 +27,10 @@ use layout::Placed;
 pub(crate) use split::Split;
 
 const MOST_PLANS: usize = 4096;
+/// Without tensor cores, the library gains on a product of this few rows or columns only if it has
+/// so many times the usual work.
+const THIN_SIDE: usize = 32;
+const THIN_HANDICAP: usize = 512;
 
 /// cuBLASLt's plan for one problem.
 pub(crate) struct Product {
@@ -74,9 +78,11 @@ impl Blas {
 
     /// The sizes of the launch's product, if it is one to offer to cuBLASLt.
     pub fn worthwhile<B>(&self, launch: &Launch<'_, B>) -> Option<MatmulDims> {
-        // A matrix times a vector is bound by memory, and needs no library.
         launch.matmul_dims().filter(|dims| {
-            dims.m.min(dims.n) > 1 && dims.count().saturating_mul(dims.k) >= self.least_work
+            let (side, work) = (dims.m.min(dims.n), dims.count().saturating_mul(dims.k));
+            let is_thin = side <= THIN_SIDE && !launch.inputs[0].dtype.is_half();
+            // A matrix times a vector is bound by memory, and needs no library.
+            side > 1 && work / if is_thin { THIN_HANDICAP } else { 1 } >= self.least_work
         })
     }
 

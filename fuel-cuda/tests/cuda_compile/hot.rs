@@ -9,13 +9,14 @@ use fuel_tensor::{
 type Workload = fn(DType, &Device) -> Result<()>;
 
 /// The workloads must reach all of these on each card.
-pub const ALGORITHMS: [&str; 7] = [
+pub const ALGORITHMS: [&str; 8] = [
     "map",
     "rows",
     "thin_product",
     "tiled_product",
     "tensor_core_product",
     "attention",
+    "streamed_attention",
     "tensor_core_attention",
 ];
 

@@ -136,8 +136,29 @@ impl<'a> Code<'a> {
         step: impl Term,
         body: impl FnOnce(Value<'c>),
     ) {
-        let counter = self.index(start).variable();
-        self.block(&format!("while ({} < {})", counter.name(), end.spell(self)), || {
+        self.count(None, [self.index(start), self.index(end)], step, body);
+    }
+
+    /// Runs `body` for each of a few numbers. Unrolled, it would only crowd the instruction cache.
+    pub fn for_few<'c>(&'c self, start: impl Term, end: impl Term, body: impl FnOnce(Value<'c>)) {
+        self.count(Some(false), [self.index(start), self.index(end)], 1, body);
+    }
+
+    /// [`repeat`](Self::repeat), for the compiler to unroll.
+    pub fn unrolled<'c>(&'c self, times: u32, body: impl FnOnce(Value<'c>)) {
+        self.count(Some(true), [self.index(0), self.index(times)], 1, body);
+    }
+
+    fn count<'c>(
+        &'c self,
+        unrolls: Option<bool>,
+        [start, end]: [Value<'c>; 2],
+        step: impl Term,
+        body: impl FnOnce(Value<'c>),
+    ) {
+        let counter = start.variable();
+        unrolls.and_then(|wholly| self.dialect.unrolling(wholly)).inspect(|hint| self.line(hint));
+        self.block(&format!("while ({} < {})", counter.name(), end.name()), || {
             let at = counter.get();
             body(at);
             counter.set(at + step);

@@ -13,6 +13,8 @@ pub trait TensorCores {
     fn pack(&self, dtype: DType, low: &str, high: &str) -> String;
     /// The bits of an `F32`, as `U32`.
     fn bits(&self, value: &str) -> String;
+    /// Two to the power of an `F32`, to 20 bits. A subnormal result may be zero.
+    fn exp2(&self, value: &str) -> String;
     /// The statement that adds a 16 × 16 tile times a 16 × 8 tile to the `F32` variables `sums`.
     ///
     /// - `sums`: columns `2 · member` and the next, of row `group` and then of row `group + 8`.
@@ -36,6 +38,10 @@ impl<'c> Code<'c> {
 
     pub fn bits(&'c self, value: Value<'c>) -> Value<'c> {
         self.define(DType::U32, &self.tensor_cores().bits(&value.name()))
+    }
+
+    pub fn exp2(&'c self, value: Value<'c>) -> Value<'c> {
+        self.define(DType::F32, &self.tensor_cores().exp2(&value.name()))
     }
 
     /// See [`TensorCores::multiply`].

@@ -76,6 +76,16 @@ impl<'c> Value<'c> {
         self.binary(BinaryOp::Min, other)
     }
 
+    /// See [`Dialect::greater`](crate::Dialect::greater).
+    pub fn or_greater(self, other: Self) -> Self {
+        self.derive(self.code.dialect.greater(self.dtype, &self.name(), &other.name()))
+    }
+
+    pub fn multiply_add(self, factor: Self, term: Self) -> Self {
+        let [own, factor, term] = [self, factor, term].map(Self::name);
+        self.derive(self.code.dialect.multiply_add(self.dtype, &own, &factor, &term))
+    }
+
     pub fn compare(self, op: CompareOp, other: impl Term) -> Self {
         let (code, other) = (self.code, other.spell(self.code));
         code.define(DType::Bool, &code.dialect.compare(op, self.dtype, &self.name(), &other))

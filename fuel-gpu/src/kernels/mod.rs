@@ -4,11 +4,13 @@
 mod attention;
 mod gather;
 mod map;
+mod parts;
 mod product;
 mod reduce;
 mod rows;
 mod scan;
 mod scatter;
+mod shares;
 mod sort;
 mod user;
 mod window;
@@ -18,7 +20,7 @@ use fuel_core::{
     kernel::{Family, Geometry},
 };
 
-pub(crate) use attention::{Attention, CoreAttention};
+pub(crate) use attention::{Attention, CoreAttention, Streamed};
 pub(crate) use map::Map;
 pub(crate) use product::{CoreProduct, Thin, Tiled};
 pub(crate) use rows::Rows;
@@ -38,6 +40,16 @@ const THREADS: u32 = 256;
 
 /// Fewer positions than this cannot fill a GPU, so vector accesses would only add variants.
 const MIN_VECTOR_COUNT: usize = 1024;
+
+/// From this many positions on, a kernel is bound by memory and not by its start. A thread then
+/// takes several *turns* at once, so that their loads are under way together.
+const MIN_UNROLLED_COUNT: usize = 1 << 16;
+/// A longer body has enough to do between its loads, and would be slow to compile several times.
+const MOST_UNROLLED_STEPS: usize = 64;
+
+fn is_unrolled(job: &Job<'_>) -> bool {
+    job.count >= MIN_UNROLLED_COUNT && job.kernel.body.len() <= MOST_UNROLLED_STEPS
+}
 
 pub(crate) fn plan(planner: &mut Planner, job: &Job<'_>) -> Result<()> {
     match (&job.kernel.family, job.geometry) {

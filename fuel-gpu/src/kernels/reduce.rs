@@ -161,9 +161,13 @@ impl Team {
                         let (mask, own) = (code.index(start) << round, total.partial());
                         let (other, is_first) =
                             (own.map(|it| swap(it, mask)), (thread & mask).equals(0));
-                        total.set(
-                            own.or_else(is_first, other).merge(op, other.or_else(is_first, own)),
-                        );
+                        // Only between zeros of two signs does the order change a result.
+                        total.set(match op {
+                            ReduceOp::Min | ReduceOp::Max => {
+                                own.or_else(is_first, other).merge(op, other.or_else(is_first, own))
+                            }
+                            _ => own.merge(op, other),
+                        });
                     });
                 }
             };

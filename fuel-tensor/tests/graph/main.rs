@@ -9,6 +9,7 @@ mod layouts;
 #[path = "../common/own_device.rs"]
 mod own_device;
 mod properties;
+mod sizes;
 mod threads;
 mod user_ops;
 

@@ -1,9 +1,9 @@
 //! The product of half types on tensor cores. Each subgroup takes 32 rows of half a tile's columns.
 
-use fuel_core::{DType, kernel::MatmulDims};
+use fuel_core::DType;
 
-use super::{Grid, Product, SLICE, Seat, Strip, Sums, tiled};
-use crate::{arguments::Arguments, code::Code, plan::Planner, variant::Emit};
+use super::{Draft, Product, SLICE, Seat, Strip, Sums, Task, Tiling};
+use crate::{code::Code, plan::Planner, variant::Emit};
 
 /// With fewer rows or columns than this, a product is bound by memory.
 pub(super) const LEAST_SIDE: usize = 9;
@@ -11,31 +11,29 @@ pub(super) const LEAST_SIDE: usize = 9;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct CoreProduct {
     product: Product,
-    grid: Grid,
     dtype: DType,
 }
 
-pub(super) fn plan(
-    planner: &mut Planner,
-    mut arguments: Arguments,
-    product: Product,
-    dims: MatmulDims,
-    dtype: DType,
-) {
-    let side = if tiled::fills_large_tiles(dims) { 128 } else { 64 };
-    let (grid, groups) = Grid::new(&mut arguments, dims, [side; 2]);
-    planner.dispatch(CoreProduct { product, grid, dtype }, arguments, groups);
+pub(super) fn plan(planner: &mut Planner, draft: Draft<'_>, dtype: DType) {
+    let tiling =
+        |side| Tiling { tile: [side; 2], full_grid: 264, part_depth: [256, SLICE as usize] };
+    let is_large = draft.dims.m.min(draft.dims.n) > 64 && tiling(128).tiles(draft.dims) >= 128;
+    let tiling = tiling(if is_large { 128 } else { 64 });
+    draft.dispatch(planner, tiling, |product| CoreProduct { product, dtype });
 }
 
 impl Emit for CoreProduct {
     fn threads(&self) -> u32 {
-        self.grid.tile[0] * 2
+        self.product.grid.tile[0] * 2
+    }
+
+    fn resident_groups(&self) -> Option<u32> {
+        Some(1)
     }
 
     fn emit<'c>(&'c self, code: &'c Code<'c>) {
-        let Product { left, right, body, m, k } = &self.product;
-        let ([batch, first_row, first_column], lines) = (self.grid.origin(code), self.grid.tile[0]);
-        let (readers, seat) = ([left.open(batch), right.open(batch)], Seat::of(code));
+        let Task { readers, corner, depths, first_run } = self.product.task(code);
+        let (lines, seat) = (self.product.grid.tile[0], Seat::of(code));
         let strips = [(); 2].map(|()| {
             let memory = code.shared_quads(DType::U32, Strip::quads(lines, 1));
             Strip { memory, offset: 0, lines, slices: 1, dtype: self.dtype }
@@ -44,10 +42,10 @@ impl Emit for CoreProduct {
         let sums = Sums::new(code, DType::F32, 4, lines / 8);
 
         // Each round's loads are under way while it multiplies what the last round staged.
-        code.stride(0, code.index(*k) + SLICE, SLICE, |depth| {
-            let stages = [(0, first_row), (1, first_column)]
-                .map(|(side, line)| strips[side].fetch(readers[side], line, depth, self.threads()));
-            code.when(depth.is_true(), || {
+        code.stride(depths.start, depths.end + SLICE, SLICE, |depth| {
+            let stages = [0, 1]
+                .map(|side| strips[side].fetch(readers[side], corner[side], depth, self.threads()));
+            code.when(depths.start.below(depth), || {
                 strips[1].multiply(
                     seat,
                     own_column,
@@ -60,6 +58,7 @@ impl Emit for CoreProduct {
             stages.into_iter().for_each(|stage| stage());
             code.barrier();
         });
-        seat.finish(body, &sums, [batch, first_row + own_row, first_column + own_column], *m);
+        let origin = [first_run, corner[0] + own_row, corner[1] + own_column];
+        seat.finish(&self.product.epilogue, &sums, origin);
     }
 }

@@ -7,7 +7,7 @@ use fuel_core::{DType, Result, View, kernel::Window};
 
 use crate::{
     access::is_aligned,
-    arguments::{Arguments, PortId, Strides, Word},
+    arguments::{Arguments, Divisor, PortId, Strides, Word},
     code::{Code, Quad, Value},
     kernels::window::Slide,
     plan::Array,
@@ -86,10 +86,22 @@ enum Layout {
         depth_strides: Depth,
         quads: bool,
     },
-    /// A line for each window of an image, and a depth for each channel and tap.
+    /// A line for each window of each image, and a depth for each channel and tap.
     Patches {
+        pixels: Divisor,
+        image_stride: Word,
         channel_stride: Word,
-        slides: Box<[Slide; 2]>,
+        windows: Windows,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Windows {
+    Sliding(Box<[Slide; 2]>),
+    /// Each is one pixel, and those are evenly spaced.
+    Pixels {
+        stride: Word,
+        quads: bool,
     },
 }
 
@@ -101,7 +113,7 @@ enum Depth {
 }
 
 impl Factor {
-    /// The patches of each image and group of a convolution's input.
+    /// The patches of each group of a convolution's input.
     pub fn patches(
         arguments: &mut Arguments,
         input: &Array,
@@ -110,26 +122,50 @@ impl Factor {
     ) -> Result<Self> {
         let (dims, strides) = (input.view.dims(), input.view.strides());
         let channels = dims[1] / window.groups;
-        let batch = [(dims[0], strides[0]), (window.groups, channels * strides[1])];
-        let slides = Box::new(Slide::both(arguments, input, window, transposed)?);
+        let batch = View::new([(window.groups, channels * strides[1])], input.view.offset());
+        let plane = View::new(input.view.axes().skip(2), 0).coalesced();
+        let is_pointwise = (window.size, window.stride, window.padding) == ([1; 2], [1; 2], [0; 2])
+            && window.output == dims[2..];
+        let (windows, quads) = match *plane.strides() {
+            [stride] if is_pointwise => {
+                let planes = View::new(input.view.axes().take(2), input.view.offset());
+                let quads = stride == 1 && plane.count().is_multiple_of(4) && is_aligned(&planes);
+                (Windows::Pixels { stride: arguments.word(stride), quads }, quads)
+            }
+            _ => {
+                (Windows::Sliding(Slide::both(arguments, input, window, transposed)?.into()), false)
+            }
+        };
+        let pixels = window.output[0] * window.output[1];
+        let [image_stride, channel_stride] = [0, 1].map(|axis| arguments.word(strides[axis]));
         Ok(Self {
-            port: arguments.port(input, false, false),
-            batch: arguments.strides(&View::new(batch, input.view.offset())),
-            lines: arguments.word(window.output[0] * window.output[1]),
+            port: arguments.port(input, quads, false),
+            batch: arguments.strides(&batch),
+            lines: arguments.word(dims[0] * pixels),
             depth: arguments.word(channels * window.size[0] * window.size[1]),
             along_depth: false,
-            layout: Layout::Patches { channel_stride: arguments.word(strides[1]), slides },
+            layout: Layout::Patches {
+                pixels: arguments.divisor(pixels),
+                image_stride,
+                channel_stride,
+                windows,
+            },
         })
     }
 
     /// Whether it is loaded four elements at a time.
     pub fn has_quads(&self) -> bool {
-        matches!(self.layout, Layout::Matrix { quads: true, .. })
+        match self.layout {
+            Layout::Matrix { quads, .. }
+            | Layout::Patches { windows: Windows::Pixels { quads, .. }, .. } => quads,
+            Layout::Patches { .. } => false,
+        }
     }
 
     /// Entry `batch` of the batch.
     pub fn open<'c>(&'c self, batch: Value<'c>) -> Reader<'c> {
-        Reader { factor: self, code: batch.code, start: self.batch.locate(batch.code, batch) }
+        let start = self.batch.locate(batch.code, batch);
+        Reader { factor: self, code: batch.code, start, starts_inside: false }
     }
 }
 
@@ -139,6 +175,7 @@ pub(crate) struct Reader<'c> {
     pub factor: &'c Factor,
     code: &'c Code<'c>,
     start: Value<'c>,
+    starts_inside: bool,
 }
 
 impl<'c> Reader<'c> {
@@ -146,15 +183,22 @@ impl<'c> Reader<'c> {
         self.code.dtype_of(self.factor.port)
     }
 
+    /// Promises, if `holds`, that what is asked for starts within the depth, which saves checks.
+    pub fn starting_inside(self, holds: bool) -> Self {
+        Self { starts_inside: holds && self.factor.has_quads() && self.factor.along_depth, ..self }
+    }
+
     /// Four elements from `line` and `depth` on. The one that they lie along is a multiple of four.
     pub fn quad(self, line: Value<'c>, depth: Value<'c>) -> Quad<'c> {
-        if let Layout::Matrix { quads: true, .. } = self.factor.layout {
+        if self.factor.has_quads() {
             let (address, is_inside) = self.locate(line, depth);
-            let zero = self.code.zero(self.dtype());
-            return self
-                .code
-                .load_quad(self.factor.port, address)
-                .map(|it| is_inside.select(it, zero));
+            let (quad, zero) =
+                (self.code.load_quad(self.factor.port, address), self.code.zero(self.dtype()));
+            return if self.starts_inside {
+                quad
+            } else {
+                quad.map(|it| is_inside.select(it, zero))
+            };
         }
         array::from_fn(|lane| match self.factor.along_depth {
             true => self.element(line, depth + lane as u32),
@@ -183,26 +227,37 @@ impl<'c> Reader<'c> {
 
     /// An address that is safe to load, and whether the element there is the one asked for.
     fn locate(self, line: Value<'c>, depth: Value<'c>) -> (Value<'c>, Value<'c>) {
-        let is_inside = line.below(self.factor.lines) & depth.below(self.factor.depth);
+        // Moving the line, and not testing it, takes that work out of a loop over depths.
+        let line = line.below(self.factor.lines).select(line, 0);
+        let is_inside = depth.below(self.factor.depth);
+        let depth = if self.starts_inside { depth } else { is_inside.select(depth, 0) };
         let (offset, is_inside) = match &self.factor.layout {
             &Layout::Matrix { line_stride, depth_strides, .. } => {
                 let along = match depth_strides {
+                    Depth::Even(_) if self.factor.has_quads() && self.factor.along_depth => depth,
                     Depth::Even(stride) => depth * stride,
                     Depth::Uneven(strides) => strides.locate(self.code, depth),
                 };
                 (line * line_stride + along, is_inside)
             }
-            Layout::Patches { channel_stride, slides } => {
-                let [down, across] = **slides;
-                let (y, x) = across.output.divide(line);
-                let (rest, tap_x) = across.taps.divide(depth);
-                let (channel, tap_y) = down.taps.divide(rest);
-                let (row, column) = (down.tap(y, tap_y), across.tap(x, tap_x));
-                let offset = channel * *channel_stride + row.offset + column.offset;
-                (offset, is_inside & row.is_inside & column.is_inside)
+            Layout::Patches { pixels, image_stride, channel_stride, windows } => {
+                let (image, pixel) = pixels.divide(line);
+                let (channel, within, is_inside) = match windows {
+                    Windows::Pixels { stride, .. } => (depth, pixel * *stride, is_inside),
+                    Windows::Sliding(slides) => {
+                        let [down, across] = **slides;
+                        let (y, x) = across.output.divide(pixel);
+                        let (rest, tap_x) = across.taps.divide(depth);
+                        let (channel, tap_y) = down.taps.divide(rest);
+                        let (row, column) = (down.tap(y, tap_y), across.tap(x, tap_x));
+                        let is_inside = is_inside & row.is_inside & column.is_inside;
+                        (channel, is_inside.select(row.offset + column.offset, 0), is_inside)
+                    }
+                };
+                (image * *image_stride + channel * *channel_stride + within, is_inside)
             }
         };
-        (self.start + is_inside.select(offset, 0), is_inside)
+        (self.start + offset, is_inside)
     }
 }
 

@@ -7,12 +7,8 @@
 
 use fuel_core::DType;
 
-use super::{Sums, factor::Reader};
-use crate::{
-    arguments::Word,
-    body::Body,
-    code::{Code, Quad, Shared, Value, Variable},
-};
+use super::{Epilogue, Sums, factor::Reader};
+use crate::code::{Code, Quad, Shared, Value, Variable};
 
 /// The depths that four threads load together, and the columns that they hold together.
 pub(crate) const SLICE: u32 = 32;
@@ -33,18 +29,12 @@ impl<'c> Seat<'c> {
         Self { subgroup: thread / 32, row: thread / 4 % 8, eighth: thread % 4 }
     }
 
-    /// Runs `body` on `sums`, this thread's share of the result from `origin`'s batch, row and
-    /// column on. Each matrix of the result has `m` rows.
-    pub fn finish(self, body: &'c Body, sums: &Sums<'c>, origin: [Value<'c>; 3], m: Word) {
-        let [batch, first_row, first_column] = origin;
+    /// Finishes `sums`, this thread's share of the result from `origin`'s run, row and column on.
+    pub fn finish(self, epilogue: &'c Epilogue, sums: &Sums<'c>, origin: [Value<'c>; 3]) {
+        let [first_run, first_row, first_column] = origin;
         Variable::take_turns(&sums.all, sums.columns, |turn, sums| {
-            let row = first_row + turn * 8 + self.row;
-            row.code.when(row.below(m), || {
-                let run = body.run(batch * m + row);
-                Variable::take_turns(sums, 4, |turn, sums| {
-                    let column = turn / 2 * SLICE + self.eighth * 8 + turn % 2 * 4;
-                    run.finish_quad(first_column + column, sums);
-                });
+            epilogue.finish([first_run, first_row + turn * 8 + self.row], sums, |turn| {
+                first_column + turn / 2 * SLICE + self.eighth * 8 + turn % 2 * 4
             });
         });
     }

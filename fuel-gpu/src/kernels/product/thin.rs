@@ -5,53 +5,58 @@
 
 use std::array;
 
-use fuel_core::kernel::{MatmulDims, ReduceOp};
-
-use super::{Grid, Product, Sums};
+use super::{Draft, Product, Sums, Task, Tiling};
 use crate::{
-    arguments::Arguments, code::Code, kernels::reduce::Partial, plan::Planner, variant::Emit,
+    code::{Code, Value},
+    kernels::shares::Shares,
+    plan::Planner,
+    variant::Emit,
 };
 
-const THREADS: u32 = 64;
-/// Up to this depth, a thread takes a block alone.
-const SHALLOW: usize = 32;
-/// From this depth on, 32 threads share a block of a product with few results.
-const DEEP: usize = 1024;
+const THREADS: u32 = 128;
+/// About as many threads as keep a large GPU's memory busy.
+const FULL_THREADS: usize = 1 << 16;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Thin {
     product: Product,
-    grid: Grid,
     /// The rows and columns of a block.
     block: [u32; 2],
     /// The threads that share a block.
     sharers: u32,
+    /// The quads of depth that a thread loads at once.
+    turns: u32,
     /// Whether a workgroup's blocks lie down a column, and not along a row.
     stacked: bool,
 }
 
-pub(super) fn plan(
-    planner: &mut Planner,
-    mut arguments: Arguments,
-    product: Product,
-    dims: MatmulDims,
-    is_wide: bool,
-) {
+pub(super) fn plan(planner: &mut Planner, draft: Draft<'_>) {
+    let dims = draft.dims;
     let rows = match dims.m {
         1 => 1,
-        _ if dims.m <= 4 || is_wide => 4,
+        _ if dims.m <= 4 || draft.is_wide() => 4,
         _ => 8,
     };
     let block = [rows, if dims.n == 1 { 1 } else { 4 }];
-    let sharers = match dims.k {
-        ..=SHALLOW => 1,
-        DEEP.. if dims.m.min(dims.n) <= 4 || dims.m.max(dims.n) <= 64 => 32,
-        _ => 8,
+    let stacked = dims.n <= super::THIN_SIDE && dims.m > dims.n;
+    let count = dims.batch * dims.m.div_ceil(rows as usize) * dims.n.div_ceil(4);
+    // Whole cache lines take 8 threads, which are sharers or not as the larger factor lies.
+    let along_depth = draft.factors[usize::from(!stacked)].along_depth;
+    let (fewest, most) = if along_depth { (8, THREADS as usize) } else { (1, 32) };
+    let sharers: u32 = match (FULL_THREADS / count).clamp(fewest, most).min(dims.k / 2) {
+        _ if dims.k <= 32 => 1,
+        ..8 => 1,
+        8..32 => 8,
+        32..128 => 32,
+        _ => 128,
     };
-    let (stacked, blocks) = (dims.n <= super::THIN_SIDE && dims.m > dims.n, THREADS / sharers);
+    let turns = if rows == 1 && sharers > 1 { 2 } else { 1 };
+    let blocks = THREADS / sharers;
     let tile = if stacked { [block[0] * blocks, block[1]] } else { [block[0], block[1] * blocks] };
-    let (grid, groups) = Grid::new(&mut arguments, dims, tile);
-    planner.dispatch(Thin { product, grid, block, sharers, stacked }, arguments, groups);
+    let step = (4 * sharers * turns) as usize;
+    let tiling =
+        Tiling { tile, full_grid: FULL_THREADS / THREADS as usize, part_depth: [8 * step, step] };
+    draft.dispatch(planner, tiling, |product| Thin { product, block, sharers, turns, stacked });
 }
 
 impl Emit for Thin {
@@ -59,44 +64,42 @@ impl Emit for Thin {
         THREADS
     }
 
+    fn resident_groups(&self) -> Option<u32> {
+        Some(1)
+    }
+
     fn emit<'c>(&'c self, code: &'c Code<'c>) {
-        let Product { left, right, body, m, k } = &self.product;
+        let Task { readers: [left, right], corner, depths, first_run } = self.product.task(code);
         let ([rows, columns], blocks) = (self.block, THREADS / self.sharers);
-        let [batch, first_row, first_column] = self.grid.origin(code);
-        let corner = |block| match self.stacked {
-            true => [first_row + code.index(rows) * block, first_column],
-            false => [first_row, first_column + code.index(columns) * block],
+        let corner_of = |block: Value<'c>| match self.stacked {
+            true => [corner[0] + block * rows, corner[1]],
+            false => [corner[0], corner[1] + block * columns],
         };
         // Neighbouring threads take neighbouring quads of the larger factor.
         let thread = code.thread();
-        let (block, share) = match if self.stacked { left } else { right }.along_depth {
+        let (block, share) = match if self.stacked { left } else { right }.factor.along_depth {
             true => (thread / self.sharers, thread % self.sharers),
             false => (thread % blocks, thread / blocks),
         };
-        let (left, right, [row, column]) = (left.open(batch), right.open(batch), corner(block));
+        let ([row, column], step) = (corner_of(block), self.sharers * 4);
         let sums = Sums::new(code, left.dtype(), rows, columns);
-        code.stride(share * 4, *k, self.sharers * 4, |depth| {
-            sums.add(&left.block(row, rows, depth), &right.block(column, columns, depth));
+        code.stride(depths.start + share * 4, depths.end, step * self.turns, |depth| {
+            for turn in 0..self.turns {
+                let [left, right] = [left, right].map(|it| it.starting_inside(turn == 0));
+                let depth = depth + turn * step;
+                sums.add(&left.block(row, rows, depth), &right.block(column, columns, depth));
+            }
         });
 
-        let (results, zero) = (blocks * rows, code.zero(left.dtype()));
-        // One spare quad a share keeps the sharers of a block on different banks.
-        let shares = code.shared_quads(left.dtype(), (results + 1) * self.sharers);
-        for (line, sums) in (0..rows).zip(sums.all.chunks(sums.columns)) {
-            let quad = array::from_fn(|lane| sums.get(lane).map_or(zero, |sum| sum.get()));
-            shares.set_quad(share * (results + 1) + block + line * blocks, quad);
-        }
-        code.barrier();
-        code.stride(thread, results, THREADS, |result| {
-            let nothing = Partial::identity(code, ReduceOp::Sum, left.dtype()).value;
-            let totals = [nothing; 4].map(|start| start.variable());
-            code.repeat(self.sharers, |share| {
-                let quad = shares.get_quad(share * (results + 1) + result);
-                totals.iter().zip(quad).for_each(|(total, value)| total.set(total.get() + value));
-            });
-            let [row, column] = corner(result % blocks);
-            let row = row + result / blocks;
-            code.when(row.below(*m), || body.run(batch * *m + row).finish_quad(column, &totals));
+        let (shares, zero) =
+            (Shares { blocks, sharers: self.sharers, lines: rows }, code.zero(left.dtype()));
+        let own = sums.all.chunks(sums.columns);
+        let own =
+            own.map(|sums| array::from_fn(|lane| sums.get(lane).map_or(zero, |sum| sum.get())));
+        let memory = code.shared_quads(left.dtype(), shares.quads());
+        shares.add_up(memory, [block, share], own, |[block, line], totals| {
+            let ([row, column], totals) = (corner_of(block), totals.map(Value::variable));
+            self.product.epilogue.finish([first_run, row + line], &totals, |_| column);
         });
     }
 }

@@ -1,8 +1,11 @@
 //! Rows: a team of threads passes over a row once for each level of reductions, and once to store.
 //!
-//! Later passes compute the elements again from their loads, which are by then in cache. When rows
-//! are too few to fill a GPU, each is cut into parts. Each pass is then a dispatch, which leaves
-//! its parts' reductions in temporaries for the later ones to finish.
+//! A row that fits is held in the team's registers. Otherwise later passes compute the elements
+//! again from their loads, which are by then in cache. When rows are too few to fill a GPU, each is
+//! cut into parts. Each pass is then a dispatch, which leaves its parts' reductions in temporaries
+//! for the later ones to finish.
+
+mod worker;
 
 use fuel_core::{
     DType,
@@ -10,22 +13,30 @@ use fuel_core::{
 };
 
 use super::{
-    MIN_VECTOR_COUNT, THREADS,
+    MIN_VECTOR_COUNT, MOST_UNROLLED_STEPS, THREADS, is_unrolled,
     reduce::{Accumulator, Partial, Swaps, Team},
 };
 use crate::{
     access::{Lanes, Walk},
     arguments::{Arguments, Divisor, PortId, Word},
-    body::{Body, Known, Run, can_fault},
-    code::{Code, Value},
+    body::{Body, can_fault},
+    code::Code,
     plan::{Array, Job, Planner},
     variant::Emit,
 };
+use worker::{Reduction, Worker};
 
 /// Up to this length, a thread takes a whole row.
 const SHORT_ROW: usize = 16;
 /// Up to this length, 32 threads take a row; beyond it, a workgroup does.
 const MEDIUM_ROW: usize = 1024;
+/// Up to this many rows, a medium row too takes a workgroup, which is done with it sooner.
+const FEW_ROWS: usize = 256;
+/// Up to this length, 8 threads take each of many rows.
+const NARROW_ROW: usize = 128;
+/// The most turns that a thread holds, and those that it takes at once of a longer row.
+const HELD_TURNS: usize = 8;
+const LOOPED_TURNS: usize = 4;
 /// From this distance between a row's elements on, neighbouring threads take neighbouring rows.
 const MIN_COLUMNS: usize = 16;
 /// About as many workgroups as a large GPU runs at once.
@@ -42,6 +53,9 @@ pub(crate) struct Rows {
     /// The distance between a row's elements, unless it is 1.
     inner: Option<Divisor>,
     split: Option<Split>,
+    /// The turns that a thread takes at once, and whether those cover the row.
+    turns: u32,
+    holds: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -64,21 +78,36 @@ fn levels(steps: &[Step]) -> Vec<usize> {
 }
 
 pub(super) fn plan(planner: &mut Planner, job: &Job<'_>, Axis { len, inner }: Axis) {
+    let (rows, is_unrolled) = (job.count / len, is_unrolled(job));
     let (size, spacing) = match len {
         _ if len <= SHORT_ROW => (1, 1),
         _ if inner >= MIN_COLUMNS => (8, THREADS / 8),
-        _ if len <= MEDIUM_ROW => (32, 1),
+        _ if len <= NARROW_ROW && is_unrolled => (8, 1),
+        _ if len <= NARROW_ROW || (len <= MEDIUM_ROW && rows > FEW_ROWS) => (32, 1),
         _ => (THREADS, 1),
     };
     let team = Team { size, spacing, subgroup_width: planner.target.subgroup_width };
+    let has_quads = size == THREADS || (len >= 4 * size as usize && job.count >= MIN_VECTOR_COUNT);
     let walk = match inner {
-        1 if len >= 4 * size as usize && job.count >= MIN_VECTOR_COUNT => Walk::widest(len),
+        1 if has_quads => Walk::widest(len),
         1 => Walk { run: len, lanes: 1 },
         _ => Walk { run: inner, lanes: 1 },
     };
-    let rows = job.count / len;
     let groups = rows.div_ceil(team.count() as usize);
+    let all_turns = len.div_ceil((size * walk.lanes) as usize);
     let parts = (len / (size * walk.lanes) as usize / MIN_TURNS).min(FULL_GRID / groups);
+    let holds = match is_unrolled {
+        true => all_turns <= HELD_TURNS,
+        false => all_turns == 1 && size == THREADS,
+    };
+    let turns = match (
+        holds,
+        is_unrolled || (size == THREADS && job.kernel.body.len() <= MOST_UNROLLED_STEPS),
+    ) {
+        (true, _) => all_turns.next_power_of_two(),
+        (false, true) => LOOPED_TURNS,
+        (false, false) => 1,
+    };
     let describe = |arguments: &mut Arguments, split| Rows {
         body: arguments.body(job, walk),
         team,
@@ -86,6 +115,8 @@ pub(super) fn plan(planner: &mut Planner, job: &Job<'_>, Axis { len, inner }: Ax
         len: arguments.word(len),
         inner: (inner > 1).then(|| arguments.divisor(inner)),
         split,
+        turns: turns as u32,
+        holds,
     };
     if parts < 4 {
         let mut arguments = Arguments::new();
@@ -138,7 +169,7 @@ impl Emit for Rows {
         let (steps, levels) = (self.body.steps(), levels(self.body.steps()));
         let last = levels.iter().copied().max().unwrap_or(0);
         let is_last = self.split.as_ref().is_none_or(|split| split.level == last);
-        let worker = Worker::new(self, code, !is_last || self.ends_with_a_pass());
+        let mut worker = Worker::new(self, code, !is_last || self.ends_with_a_pass());
         let (row, zero) = (self.body.row(worker.row), code.index(0));
         let (mut known, mut swaps) = (self.body.nothing_known(), Swaps::default());
         for level in 0..=last {
@@ -179,99 +210,8 @@ impl Emit for Rows {
         }
         code.when(worker.is_leader & worker.part.equals(0), || row.store(zero, &known));
         if self.ends_with_a_pass() {
-            worker.pass(false, |run, along, _| {
-                run.compute(along, &[], &mut known, |step| self.is_for_last_pass(step));
-                run.store(along, &known);
-            });
+            let wanted = |step| self.is_for_last_pass(step);
+            worker.pass(false, &known, wanted, |run, [along, _], known| run.store(along, known));
         }
-    }
-}
-
-struct Reduction<'c> {
-    step: usize,
-    op: ReduceOp,
-    of: usize,
-    total: Accumulator<'c>,
-}
-
-/// A thread's share of the work.
-struct Worker<'c> {
-    rows: &'c Rows,
-    code: &'c Code<'c>,
-    /// A team past the end stands at the last row and stores nothing, as it must reach the barriers.
-    row: Value<'c>,
-    is_active: Value<'c>,
-    is_leader: Value<'c>,
-    part: Value<'c>,
-    member: Value<'c>,
-}
-
-impl<'c> Worker<'c> {
-    fn new(rows: &'c Rows, code: &'c Code<'c>, has_parts: bool) -> Self {
-        let (group, part) = match &rows.split {
-            Some(split) if has_parts => split.parts.divide(code.group()),
-            _ => (code.group(), code.index(0)),
-        };
-        let (team, member) = rows.team.place(code.thread());
-        let row = group * rows.team.count() + team;
-        let is_active = row.below(rows.rows);
-        let (row, is_leader) = (row.min(code.index(rows.rows) - 1), is_active & member.equals(0));
-        Self { rows, code, row, is_active, is_leader, part, member }
-    }
-
-    /// Visits the thread's elements: their run, their place in it, and their index in the row.
-    /// A team past the end has none, unless it `repeats` the last row.
-    fn pass(&self, repeats: bool, visit: impl FnOnce(&Run<'c>, Value<'c>, Value<'c>)) {
-        let (code, Rows { body, team, len, inner, split, .. }) = (self.code, self.rows);
-        let start = (self.part * team.size + self.member) * body.lanes;
-        let start = if repeats { start } else { self.is_active.select(start, *len) };
-        let parts = split.as_ref().map_or(code.index(1), |split| code.index(split.parts.size()));
-        let step = parts * (team.size * body.lanes);
-        match inner {
-            None => {
-                let run = body.run(self.row);
-                code.stride(start, *len, step, |index| visit(&run, index, index));
-            }
-            Some(inner) => {
-                let (outer, along) = inner.divide(self.row);
-                let first = outer * *len;
-                code.stride(start, *len, step, |index| {
-                    visit(&body.run(first + index), along, index)
-                });
-            }
-        }
-    }
-
-    fn take_elements(&self, known: &Known<'c>, reductions: &[Reduction<'c>]) {
-        // The totals of no elements could raise a fault that no row has.
-        let repeats = self.rows.body.steps().iter().any(can_fault);
-        self.pass(repeats, |run, along, index| {
-            let mut known = known.clone();
-            run.compute(along, &[], &mut known, |step| reductions.iter().any(|it| it.of == step));
-            reductions.iter().for_each(|it| it.total.add(&known[it.of], index));
-        });
-    }
-
-    fn take_parts(&self, split: &Split, reductions: &[Reduction<'c>]) {
-        let first = self.row * split.parts.size();
-        self.code.stride(self.member, split.parts.size(), self.rows.team.size, |part| {
-            for Reduction { step, total, .. } in reductions {
-                let (ports, load) =
-                    (&split.partials[*step], |port| self.code.load(port, first + part));
-                total.merge(Partial {
-                    value: load(ports[0]),
-                    index: ports.get(1).copied().map(load),
-                });
-            }
-        });
-    }
-
-    fn leave_part(&self, split: &Split, step: usize, partial: Partial<'c>) {
-        self.code.when(self.is_leader, || {
-            let values = [partial.value].into_iter().chain(partial.index);
-            for (&port, value) in split.partials[step].iter().zip(values) {
-                self.code.store(port, self.row * split.parts.size() + self.part, value);
-            }
-        });
     }
 }
