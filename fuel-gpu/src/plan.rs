@@ -173,6 +173,8 @@ pub(crate) fn within_limit(count: usize) -> Result<()> {
 pub(crate) struct Planner {
     plan: Plan,
     pub target: Target,
+    /// Whether a head must write one buffer only.
+    pub spares_bindings: bool,
 }
 
 impl Planner {
@@ -181,7 +183,7 @@ impl Planner {
         target: Target,
         method: fn(&mut Self, &Job<'_>) -> Result<()>,
     ) -> Result<Plan> {
-        let mut planner = Self { plan: Plan::default(), target };
+        let mut planner = Self { plan: Plan::default(), target, spares_bindings: false };
         method(&mut planner, job)?;
         Ok(planner.plan)
     }

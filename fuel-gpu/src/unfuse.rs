@@ -13,6 +13,7 @@ use crate::{
 };
 
 pub(crate) fn plan(planner: &mut Planner, job: &Job<'_>) -> Result<()> {
+    planner.spares_bindings = true;
     let axis = match *job.geometry {
         Geometry::Along(axis) => axis,
         _ => Axis { len: 1, inner: 1 },

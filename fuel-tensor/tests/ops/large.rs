@@ -1,6 +1,12 @@
 //! Work that is past one grid axis, one binding, one kernel's operands, a view's axes or a 32-bit index.
 
-use fuel_tensor::{DType, Error, IndexOp, Result, Tensor, nn::ops::softmax};
+use fuel_tensor::{
+    DType, Error, IndexOp, Result, Tensor,
+    nn::{
+        attention::{AttentionConfig, scaled_dot_product_attention},
+        ops::softmax,
+    },
+};
 
 use crate::{device, fused_and_unfused};
 
@@ -51,6 +57,22 @@ fn a_table_larger_than_one_binding_is_read_and_written() -> Result<()> {
     assert_eq!(softmax(&logits, 1)?.argmax(1)?.to_vec1::<u32>()?, [50_256]);
     let tripled = ((&table * 2.)? + &table)?;
     assert_eq!(tripled.i((rows - 1, width - 1))?.to_scalar::<f32>()?, 150_768.);
+    Ok(())
+}
+
+#[test]
+fn masked_attention_reads_a_cache_larger_than_one_binding() -> Result<()> {
+    let (keys, width) = (1100, 32);
+    let mut cache = vec![0f32; 1 << 25 | 1024];
+    cache[(keys - 1) * width..][..width].fill(3.);
+    let cache = Tensor::from_vec(cache, ((), width), device())?.narrow(0, 0, keys)?;
+    let mut mask = vec![f32::NEG_INFINITY; keys];
+    [mask[0], mask[keys - 1]] = [0.; 2];
+    let mask = Tensor::from_vec(mask, keys, device())?;
+    let query = Tensor::from_vec(vec![0f32; width], (1, width), device())?;
+    let config = AttentionConfig { mask: Some(&mask), ..Default::default() };
+    let mixed = scaled_dot_product_attention(&query, &cache, &cache, config)?;
+    assert_eq!(mixed.to_vec2::<f32>()?, [vec![1.5; width]]);
     Ok(())
 }
 

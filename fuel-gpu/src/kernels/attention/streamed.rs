@@ -61,6 +61,7 @@ pub(super) fn plan(
     let teams: u32 = if is_broad { 16 } else { 32 };
     let tiles = scores.batch * scores.m.div_ceil(rows) * output.n.div_ceil(columns as usize);
     let most_parts = (FULL_GRID / tiles).min(scores.n / MIN_PART_KEYS).max(1);
+    let most_parts = if planner.spares_bindings { 1 } else { most_parts };
     let keys = scores.n.div_ceil(most_parts).max(1).next_multiple_of(4 * teams as usize);
     let count = scores.n.div_ceil(keys).max(1);
     let parts = (count > 1).then(|| Parts::new(planner, job, count, output.n));

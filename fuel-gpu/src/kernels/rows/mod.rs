@@ -13,7 +13,7 @@ use fuel_core::{
 };
 
 use super::{
-    MIN_VECTOR_COUNT, MOST_UNROLLED_STEPS, THREADS, is_unrolled,
+    MIN_UNROLLED_COUNT, MIN_VECTOR_COUNT, MOST_UNROLLED_STEPS, THREADS, is_unrolled,
     reduce::{Accumulator, Partial, Swaps, Team},
 };
 use crate::{
@@ -79,10 +79,11 @@ fn levels(steps: &[Step]) -> Vec<usize> {
 
 pub(super) fn plan(planner: &mut Planner, job: &Job<'_>, Axis { len, inner }: Axis) {
     let (rows, is_unrolled) = (job.count / len, is_unrolled(job));
+    // The team sets the order of a sum, so what is fused with the sum must not change it.
     let (size, spacing) = match len {
         _ if len <= SHORT_ROW => (1, 1),
         _ if inner >= MIN_COLUMNS => (8, THREADS / 8),
-        _ if len <= NARROW_ROW && is_unrolled => (8, 1),
+        _ if len <= NARROW_ROW && job.count >= MIN_UNROLLED_COUNT => (8, 1),
         _ if len <= NARROW_ROW || (len <= MEDIUM_ROW && rows > FEW_ROWS) => (32, 1),
         _ => (THREADS, 1),
     };
@@ -100,13 +101,11 @@ pub(super) fn plan(planner: &mut Planner, job: &Job<'_>, Axis { len, inner }: Ax
         true => all_turns <= HELD_TURNS,
         false => all_turns == 1 && size == THREADS,
     };
-    let turns = match (
-        holds,
-        is_unrolled || (size == THREADS && job.kernel.body.len() <= MOST_UNROLLED_STEPS),
-    ) {
-        (true, _) => all_turns.next_power_of_two(),
-        (false, true) => LOOPED_TURNS,
-        (false, false) => 1,
+    let has_short_body = job.kernel.body.len() <= MOST_UNROLLED_STEPS;
+    let turns = match holds {
+        true => all_turns.next_power_of_two(),
+        false if is_unrolled || (size == THREADS && has_short_body) => LOOPED_TURNS,
+        false => 1,
     };
     let describe = |arguments: &mut Arguments, split| Rows {
         body: arguments.body(job, walk),
