@@ -94,9 +94,14 @@ fn tiles_of_a_convolution_span_images() {
 
 #[test]
 fn attention_is_streamed_cut_or_tiled() {
-    for [heads, queries, keys, width] in
-        [[2, 1, 1301, 64], [1, 3, 1100, 130], [3, 21, 50, 20], [33, 70, 45, 16], [33, 70, 116, 8]]
-    {
+    for [heads, queries, keys, width] in [
+        [2, 1, 1301, 64],
+        [1, 3, 1100, 130],
+        [3, 21, 50, 20],
+        [33, 70, 45, 16],
+        [33, 70, 116, 8],
+        [32, 65, 36, 68],
+    ] {
         let (query, key) = ([heads, queries, width], [heads, keys, width]);
         assert_agrees(DType::F32, [&query, &key, &key, &[keys]], |[query, key, value, bias]| {
             // The first of the parts has no key that counts.

@@ -123,13 +123,14 @@ enum Mask {
 }
 
 /// As `[queries, keys, depth, width]`.
-const ATTENTION_SHAPES: [[usize; 4]; 6] = [
+const ATTENTION_SHAPES: [[usize; 4]; 7] = [
     [1, 1, 1, 1],
     [1, 77, 32, 32],
     [5, 7, 3, 9],
     [33, 33, 64, 64],
     [3, 1031, 8, 5],
     [70, 131, 20, 17],
+    [970, 35, 4, 3],
 ];
 
 fn attentions(suite: &mut Suite) {

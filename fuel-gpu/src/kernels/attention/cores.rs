@@ -5,7 +5,7 @@ use std::f64::consts::LOG2_E;
 
 use fuel_core::DType;
 
-use super::{Attention, Softmax};
+use super::{Attention, Softmax, crew::Op};
 use crate::{
     code::{Code, Quad, Value},
     kernels::product::{SLICE, Seat, Strip, Sums},
@@ -90,9 +90,9 @@ impl Emit for CoreAttention {
             }
             let [upper, lower] = [0, 1].map(|half| {
                 let row = first_row + own_row + seat.row + half as u32 * 8;
-                let products =
-                    products.all[half * products.columns..][..products.columns].chunks(8);
-                let scores = (0u32..).zip(products).flat_map(|(slice, products)| {
+                let own = &products.all[half * products.columns..][..products.columns];
+                let own: Vec<_> = own.iter().map(|product| product.get()).collect();
+                let scores = (0u32..).zip(own.chunks(8)).flat_map(|(slice, products)| {
                     of.scores(products, batch, row, first_key + seat.eighth * 8 + slice * SLICE)
                 });
                 let scores: Vec<_> = scores.collect();
@@ -126,6 +126,6 @@ impl Emit for CoreAttention {
 }
 
 /// `own`, reduced over the four threads that share a row.
-fn across_row<'c>(own: Value<'c>, op: fn(Value<'c>, Value<'c>) -> Value<'c>) -> Value<'c> {
+fn across_row<'c>(own: Value<'c>, op: Op<'c>) -> Value<'c> {
     [1u32, 2].into_iter().fold(own, |all, mask| op(all, all.shuffle_xor(mask)))
 }

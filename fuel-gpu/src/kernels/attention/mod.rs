@@ -2,6 +2,7 @@
 //! time, and rescales its sums whenever a row's greatest score grows. No score leaves it.
 
 mod cores;
+mod crew;
 mod streamed;
 mod tiled;
 
@@ -105,15 +106,14 @@ impl Attention {
     /// The scores of one query's products with neighbouring keys: −∞ past the keys.
     fn scores<'c>(
         &'c self,
-        products: &[Variable<'c>],
+        products: &[Value<'c>],
         batch: Value<'c>,
         row: Value<'c>,
         first_key: Value<'c>,
     ) -> Vec<Value<'c>> {
         let (code, m) = (batch.code, self.epilogue.m);
         let run = self.score.run(batch * m + row.min(code.index(m) - 1));
-        let (products, lanes) =
-            (Vec::from_iter(products.iter().map(|it| it.get())), self.score.lanes);
+        let lanes = self.score.lanes;
         let nothing = code.float(f64::NEG_INFINITY, products[0].dtype);
         let scores = Vec::from_iter(products.iter().map(|_| nothing.variable()));
         let is_fallible = self.score.steps().iter().any(can_fault);

@@ -3,22 +3,13 @@
 
 use std::array;
 
-use fuel_core::{
-    Result,
-    kernel::{AttentionDims, ReduceOp},
-};
+use fuel_core::{Result, kernel::AttentionDims};
 
-use super::{Attention, Softmax, TEAM};
+use super::{Attention, Softmax, TEAM, crew::Crew};
 use crate::{
     arguments::{Arguments, Divisor, PortId, Word},
-    code::{Code, Quad, Shared, Value, Variable},
-    kernels::{
-        map,
-        parts::Parts,
-        product::Sums,
-        reduce::{Partial, Swaps, Team},
-        shares::Shares,
-    },
+    code::{Code, Quad, Value, Variable},
+    kernels::{map, parts::Parts, product::Sums, shares::Shares},
     plan::{Job, Planner},
     variant::Emit,
 };
@@ -101,7 +92,9 @@ impl Emit for Streamed {
             }
         };
         let [queries, keys, values] = [&of.queries, &of.keys, &of.values].map(|it| it.open(batch));
-        let (dtype, mut crew) = (queries.dtype(), Crew::new(code, self));
+        let shares = Shares { blocks: TEAM, sharers: self.teams, lines: columns / SLICE };
+        let (dtype, memory) = (queries.dtype(), code.shared_quads(queries.dtype(), shares.quads()));
+        let crew = Crew { memory, subgroup_width: of.subgroup_width };
         let (team, member) = (code.thread() / TEAM, code.thread() % TEAM);
 
         let sums = Sums::new(code, dtype, rows, columns / TEAM);
@@ -116,23 +109,23 @@ impl Emit for Streamed {
                 let depth = member * 4 + slice * SLICE;
                 products.add(&queries.block(first_row, rows, depth), &keys.block(key, 4, depth));
             }
-            products.all.iter().for_each(|it| it.set(crew.across_team(ReduceOp::Sum, it.get())));
             let weights = (0..rows).zip(&softmaxes).zip(products.all.chunks(4));
-            let weights = weights.map(|((row, softmax), products)| -> Quad<'c> {
-                let scores = of.scores(products, batch, first_row + row, key);
+            let weights = weights.map(|((row, softmax), own)| -> Quad<'c> {
+                let products = crew.across_team(array::from_fn(|key| own[key].get()), |a, b| a + b);
+                let scores = of.scores(&products, batch, first_row + row, key);
                 let weights = softmax.weigh(&scores, softmax.greatest_with(&scores));
                 array::from_fn(|key| weights[key])
             });
             sums.add(&Vec::from_iter(weights), &values);
         });
 
-        let shares = Shares { blocks: TEAM, sharers: self.teams, lines: columns / SLICE };
-        let memory = code.shared_quads(dtype, shares.quads());
-        let greatest = softmaxes.iter().map(|softmax| softmax.greatest.get());
-        let greatest = crew.across_teams(memory, ReduceOp::Max, greatest.collect());
-        softmaxes.iter().zip(&greatest).for_each(|(it, &greatest)| drop(it.weigh(&[], greatest)));
-        let totals = softmaxes.iter().map(|softmax| softmax.total.get());
-        let totals = crew.across_teams(memory, ReduceOp::Sum, totals.collect());
+        let of_each_row = |part: fn(&Softmax<'_, 'c>) -> Variable<'c>| {
+            array::from_fn(|row| part(&softmaxes[row % softmaxes.len()]).get())
+        };
+        let greatest =
+            crew.across_teams(self.teams, of_each_row(|it| it.greatest), Value::or_greater);
+        softmaxes.iter().zip(greatest).for_each(|(it, greatest)| drop(it.weigh(&[], greatest)));
+        let totals = crew.across_teams(self.teams, of_each_row(|it| it.total), |a, b| a + b);
         let first_run = entry * of.epilogue.m;
         for (((row, softmax), greatest), total) in
             (0..rows).zip(&softmaxes).zip(greatest).zip(totals)
@@ -159,46 +152,5 @@ impl Emit for Streamed {
             });
             code.barrier();
         });
-    }
-}
-
-/// The teams of a workgroup. The whole workgroup must call each method.
-struct Crew<'c> {
-    code: &'c Code<'c>,
-    teams: u32,
-    team: Team,
-    swaps: Swaps<'c>,
-}
-
-impl<'c> Crew<'c> {
-    fn new(code: &'c Code<'c>, of: &Streamed) -> Self {
-        let team = Team { size: TEAM, spacing: 1, subgroup_width: of.attention.subgroup_width };
-        Self { code, teams: of.teams, team, swaps: Swaps::default() }
-    }
-
-    fn across_team(&mut self, op: ReduceOp, value: Value<'c>) -> Value<'c> {
-        self.team.reduce(op, Partial { value, index: None }, &mut self.swaps).value
-    }
-
-    /// Reduces each of up to four values, which the members of a team agree on, over all the teams.
-    fn across_teams(
-        &mut self,
-        memory: Shared<'c>,
-        op: ReduceOp,
-        own: Vec<Value<'c>>,
-    ) -> Vec<Value<'c>> {
-        let (code, thread) = (self.code, self.code.thread());
-        let quad = array::from_fn(|lane| own[lane % own.len()]);
-        code.when((thread % TEAM).equals(0), || memory.set_quad(thread / TEAM, quad));
-        code.barrier();
-        let firsts = (0..self.teams).step_by(TEAM as usize);
-        let quads: Vec<_> = firsts.map(|first| memory.get_quad(thread % TEAM + first)).collect();
-        code.barrier();
-        let all = (0..own.len()).map(|lane| {
-            let each = quads.iter().map(|quad| Partial { value: quad[lane], index: None });
-            let some = each.reduce(|a, b| a.merge(op, b)).expect("there are teams");
-            self.across_team(op, some.value)
-        });
-        all.collect()
     }
 }

@@ -3,9 +3,9 @@
 
 use std::array;
 
-use super::{Attention, Softmax, TEAM};
+use super::{Attention, Softmax, TEAM, crew::Crew};
 use crate::{
-    code::{Code, Quad, Shared, Value, Variable},
+    code::{Code, Quad, Value, Variable},
     kernels::product::{DEPTH, Factor, Panel, Sums},
     variant::Emit,
 };
@@ -33,6 +33,7 @@ impl Emit for Attention {
 
         // Queries and keys, the teams' exchanges, and values use the same memory in turn.
         let memory = code.shared_quads(dtype, Panel::quads(columns.max(rows + KEYS)));
+        let crew = Crew { memory, subgroup_width: self.subgroup_width };
         let panel = |of: &Factor, offset, lines| Panel {
             memory,
             offset,
@@ -62,13 +63,12 @@ impl Emit for Attention {
                 code.barrier();
             });
             let scores: [_; 4] = array::from_fn(|row| {
-                let products = &scores.all[row * 4..][..4];
-                self.scores(products, batch, own_row + row as u32, first_key + member * 4)
+                let products: Quad<'c> = array::from_fn(|key| scores.all[row * 4 + key].get());
+                self.scores(&products, batch, own_row + row as u32, first_key + member * 4)
             });
 
             let own = array::from_fn(|row| softmaxes[row].greatest_with(&scores[row]));
-            for (row, greatest) in
-                across_team(memory, own, Value::or_greater).into_iter().enumerate()
+            for (row, greatest) in crew.across_team(own, Value::or_greater).into_iter().enumerate()
             {
                 let line = softmaxes[row].weigh(&scores[row], greatest);
                 weights.set_line(
@@ -91,29 +91,11 @@ impl Emit for Attention {
         });
 
         let totals = array::from_fn(|row| softmaxes[row].total.get());
-        let totals = across_team(memory, totals, |a, b| a + b);
+        let totals = crew.across_team(totals, |a, b| a + b);
         softmaxes.iter().zip(totals).for_each(|(softmax, total)| softmax.divide(total));
         Variable::take_turns(&sums.all, sums.columns, |row, sums| {
             let column = |turn: Value<'c>| first_column + member * 4 + turn * KEYS;
             self.epilogue.finish([batch * self.epilogue.m, own_row + row], sums, column);
         });
     }
-}
-
-/// Each lane of `own`, reduced over the thread's team. The whole workgroup must call it.
-fn across_team<'c>(
-    memory: Shared<'c>,
-    own: Quad<'c>,
-    op: fn(Value<'c>, Value<'c>) -> Value<'c>,
-) -> Quad<'c> {
-    let code = own[0].code;
-    let first = code.thread() / TEAM * TEAM;
-    memory.set_quad(code.thread(), own);
-    code.barrier();
-    let all = (1..TEAM).fold(memory.get_quad(first), |all, member| {
-        let other = memory.get_quad(first + member);
-        array::from_fn(|lane| op(all[lane], other[lane]))
-    });
-    code.barrier();
-    all
 }

@@ -39,7 +39,13 @@ pub(super) fn plan(planner: &mut Planner, draft: Draft<'_>) {
     };
     let block = [rows, if dims.n == 1 { 1 } else { 4 }];
     let stacked = dims.n <= super::THIN_SIDE && dims.m > dims.n;
-    let count = dims.batch * dims.m.div_ceil(rows as usize) * dims.n.div_ceil(4);
+    // Few rows are often a sequence's length, which must not change the program.
+    let count = dims.batch
+        * match (stacked, rows) {
+            (true, _) => dims.m.div_ceil(rows as usize) * dims.n.div_ceil(4),
+            (false, 8) => 2 * dims.n.div_ceil(4),
+            (false, _) => dims.n.div_ceil(4),
+        };
     // Whole cache lines take 8 threads, which are sharers or not as the larger factor lies.
     let along_depth = draft.factors[usize::from(!stacked)].along_depth;
     let (fewest, most) = if along_depth { (8, THREADS as usize) } else { (1, 32) };
