@@ -1,11 +1,17 @@
 //! The programs that other tests have left in `FUEL_WGSL_DIR`, as Metal and DirectX 12 take them.
 
-use std::{collections::BTreeSet, error::Error, fs, path::Path};
+use std::{
+    collections::BTreeSet,
+    error::Error,
+    fs,
+    path::{Path, PathBuf},
+};
 
 use naga::{
     back::{hlsl, msl},
     valid::{Capabilities, ValidationFlags, Validator},
 };
+use rayon::prelude::*;
 
 fn translate(path: &Path) -> Result<(), Box<dyn Error>> {
     let source = fs::read_to_string(path)?;
@@ -35,15 +41,15 @@ fn translate(path: &Path) -> Result<(), Box<dyn Error>> {
 fn every_program_translates_to_msl_and_hlsl() {
     let folder = std::env::var_os("FUEL_WGSL_DIR").expect("FUEL_WGSL_DIR is set");
     let paths: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
-    let mut algorithms = BTreeSet::new();
-    for path in &paths {
-        let algorithm = path.file_stem().unwrap().to_str().unwrap().split('-').next().unwrap();
-        // What users wrote need not even parse.
-        if algorithm != "user_op" {
-            translate(path).unwrap_or_else(|error| panic!("{}: {error:?}", path.display()));
-            algorithms.insert(algorithm);
-        }
-    }
+    let algorithm = |path: &PathBuf| {
+        path.file_stem().unwrap().to_str().unwrap().split('-').next().unwrap().to_owned()
+    };
+    // What users wrote need not even parse.
+    let paths: Vec<_> = paths.into_iter().filter(|path| algorithm(path) != "user_op").collect();
+    paths.par_iter().for_each(|path| {
+        translate(path).unwrap_or_else(|error| panic!("{}: {error:?}", path.display()));
+    });
+    let algorithms: BTreeSet<_> = paths.iter().map(algorithm).collect();
     println!("{} programs of {algorithms:?}", paths.len());
-    assert_eq!(algorithms.len(), 8, "an algorithm is missing");
+    assert_eq!(algorithms.len(), 9, "an algorithm is missing");
 }

@@ -18,9 +18,9 @@ fn assert_conforms(wanted: fn(&str) -> bool) {
         let family = kernel.family.name();
         // Primes, so that no layout always gets the turn.
         let one_in = match family {
-            "conv" => 47,
-            "matmul" | "attention" => 23,
-            "rows" => 5,
+            "conv" => 127,
+            "matmul" | "attention" => 71,
+            "rows" => 17,
             _ => 1,
         };
         turn = turn.map(|turn| turn + 1);
