@@ -21,7 +21,7 @@ HERE = Path(__file__).resolve().parent
 # The checks run side by side in this share of the time. The benchmarks then have the card alone.
 CHECKING_SHARE = 0.6
 # What a log's summary line starts with or holds, in the order in which they are looked for.
-SUMMARIES = ("SUMMARY:", "test result:", " passed, ", "failed**", "rror")
+SUMMARIES = ("SUMMARY:", "test result:", " passed, ", "failed**", "Median time", "rror")
 
 
 @dataclass(frozen=True)
